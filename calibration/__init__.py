@@ -1,0 +1,1 @@
+"""All that is fitted to a trained network or to a site."""

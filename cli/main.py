@@ -1,0 +1,143 @@
+"""The `treescout` command. Exit status: 0 done, 2 bad input or usage, 1 anything else."""
+
+import logging
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from treescout import workflows
+from treescout.cli.console import progress_bars, show_gates, show_summary
+from treescout.edge.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
+Model = Annotated[Path | None, Option(metavar="BUNDLE", help="A model bundle, in place of the one that ships.")]
+ConfigFile = Annotated[Path | None, Option(metavar="FILE.yaml", help="Camera and finder settings.")]
+EngineOption = Annotated[
+    Literal["auto", "tensorrt", "openvino", "onnxruntime"],
+    Option(help="`auto` takes the fastest that agrees with FP32."),
+]
+PrecisionOption = Annotated[Literal["auto", "fp32", "fp16", "int8"], Option(help="Of both networks.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"treescout {version('treescout')}")
+        raise typer.Exit
+
+
+@app.callback()
+def treescout(
+    _: Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")] = False,
+) -> None:
+    """Turn a drone flight into a tree map."""
+
+
+@app.command()
+def demo(out: Out = Path("treescout-demo")) -> None:
+    """Simulate a flight and map it."""
+    typer.echo("This flight is simulated: the park and its trees are made up.")
+    with progress_bars() as progress:
+        summary = workflows.demo(out, progress=progress)
+    show_summary(summary, out)
+
+
+@app.command()
+def run(
+    source: Annotated[Path, Argument(help="Geotagged stills or GeoTIFFs: a folder or one file.")],
+    out: Out,
+    model: Model = None,
+    engine: EngineOption = "auto",
+    precision: PrecisionOption = "auto",
+    config: ConfigFile = None,
+    buffer_only: Annotated[bool, Option("--buffer-only", help="Write only the buffer and the summary.")] = False,
+) -> None:
+    """Map a flight. The same command again resumes it."""
+    with progress_bars() as progress:
+        summary = workflows.run(
+            source,
+            out,
+            model=model,
+            engine=engine,
+            precision=precision,
+            config=config,
+            buffer_only=buffer_only,
+            progress=progress,
+        )
+    show_summary(summary, out)
+
+
+@app.command()
+def simulate(
+    out: Out,
+    seed: Annotated[int | None, Option(min=0, help="Another seed is another park.")] = None,
+    config: Annotated[Path | None, Option(metavar="FILE.yaml", help="The park and the survey.")] = None,
+) -> None:
+    """Render a flight over a made-up park, with its truth."""
+    with progress_bars() as progress:
+        workflows.simulate(out, config, seed=seed, progress=progress)
+    typer.echo(f"The simulated stills are in {out / 'images'}, and the true trees in {out / 'truth.geojson'}.")
+
+
+@app.command()
+def train(
+    recipe: Annotated[Path, Argument(help="A YAML recipe.")],
+    out: Out,
+    data: Annotated[Path | None, Option(metavar="DIR", help="What the recipe's paths are relative to.")] = None,
+) -> None:
+    """Train a network. The same command again resumes it.
+
+    Downloads the pretrained weights that the recipe asks for.
+    """
+    with progress_bars() as progress:
+        card = workflows.train(recipe, out, data=data, progress=progress)
+    for name, value in card.accuracy.items():
+        typer.echo(f"{name}: {value}")
+    typer.echo(f"The weights are in {out}; `treescout export` makes a bundle of them.")
+
+
+@app.command()
+def export(
+    out: Out,
+    trained: Annotated[list[Path] | None, Argument(help="Folders left by `train`.")] = None,
+    model: Annotated[Path | None, Option(metavar="BUNDLE", help="Supplies what those folders lack.")] = None,
+) -> None:
+    """Make a bundle of ONNX graphs from trained weights."""
+    with progress_bars() as progress:
+        workflows.export(trained or [], out, model=model, progress=progress)
+    typer.echo(f"The bundle is in {out}; `treescout calibrate` adds INT8 to it.")
+
+
+@app.command()
+def calibrate(
+    sources: Annotated[list[Path], Argument(help="Flights, GeoTIFFs, COCO sets or folders of crown crops.")],
+    out: Out,
+    model: Model = None,
+    ranges: Annotated[
+        Literal["max", "percentile", "mse"] | None, Option(help="By default, whichever measures best.")
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Fit a bundle's INT8 graphs to your own images. Needs no labels."""
+    with progress_bars() as progress:
+        manifest = workflows.calibrate(sources, out, model=model, ranges=ranges, config=config, progress=progress)
+    show_gates(manifest)
+    typer.echo(f"The bundle is in {out}.")
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s", level=logging.ERROR)
+    logging.getLogger("treescout").setLevel(logging.INFO)
+    try:
+        app()
+    except InputError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)
+    except OSError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(1)

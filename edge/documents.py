@@ -1,0 +1,85 @@
+"""Validated YAML documents: configs, recipes and manifests."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from treescout.edge.errors import InputError
+
+MAX_DOCUMENT_BYTES = 1 << 20
+MAX_NESTING = 32
+
+T = TypeVar("T")
+R = TypeVar("R", bound="Record")
+
+
+class Record(BaseModel):
+    """An immutable mapping with typed keys, in which a misspelt key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class _StrictLoader(yaml.SafeLoader):
+    """Refuses a repeated key, which PyYAML would silently overwrite, and runaway nesting."""
+
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            raise yaml.MarkedYAMLError(problem=f"nested deeper than the limit of {MAX_NESTING} levels")
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+        return node
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        if path.stat().st_size > MAX_DOCUMENT_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MB")
+        with path.open("rb") as file:
+            return yaml.load(file, _StrictLoader) or {}
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+
+
+def validate(content: Any, schema: type[T], origin: Path | str) -> T:
+    """Check parsed content against a schema. The error names each key at fault."""
+    try:
+        return TypeAdapter(schema).validate_python(content)
+    except ValidationError as error:
+        faults = (
+            f"{'.'.join(map(str, fault['loc'])) or 'top level'}: "
+            f"{'unknown key' if fault['type'] == 'extra_forbidden' else fault['msg']}"
+            for fault in error.errors()[:5]
+        )
+        raise InputError(f"{origin}: {'; '.join(faults)}") from error
+
+
+def read_document(path: Path, schema: type[T]) -> T:
+    return validate(read_yaml(path), schema, path)
+
+
+def settings(given: R | Path | str | None, schema: type[R]) -> R:
+    """Settings as the API takes them: the record itself, a YAML file, or None for the defaults."""
+    if isinstance(given, Path | str):
+        return read_document(Path(given), schema)
+    return given or schema()
+
+
+def write_document(path: Path, record: Record) -> None:
+    content = record.model_dump(mode="json", exclude_none=True)
+    path.write_bytes(yaml.safe_dump(content, sort_keys=False, allow_unicode=True, encoding="utf-8"))

@@ -1,0 +1,69 @@
+"""The contract that every back end keeps."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Literal, TypeVar
+
+import numpy as np
+
+from treescout.edge.bundle import Bundle
+from treescout.edge.crops import cut_crops
+from treescout.edge.manifest import Network, Precision
+from treescout.edge.tiling import MAX_TILE_PX, STRIDE_PX
+
+MAX_BATCH = 32
+
+EngineName = Literal["tensorrt", "openvino", "onnxruntime"]
+E = TypeVar("E", bound="Engine")
+
+
+class EngineError(Exception):
+    """A back end is missing, cannot load a graph, or gives wrong answers."""
+
+
+class Engine(ABC):
+    """Both of a bundle's networks, loaded at one precision.
+
+    Use it as a context manager, from one thread. The arrays that it returns belong to the caller.
+    """
+
+    name: ClassVar[EngineName]
+
+    def __init__(self, bundle: Bundle, precision: Precision) -> None:
+        self.card = bundle.manifest.treespecvit
+        self.precision = precision
+
+    def crown_maps(self, images: np.ndarray) -> np.ndarray:
+        """The finder's maps for a batch of one image."""
+        _, height, width, _ = images.shape
+        if height % STRIDE_PX or width % STRIDE_PX or max(height, width) > MAX_TILE_PX:
+            raise ValueError(f"sides must be multiples of {STRIDE_PX} up to {MAX_TILE_PX}, not {width} x {height}")
+        return self._infer("finder", _checked(images, (1, height, width, 3)))
+
+    def embed(self, crops: np.ndarray) -> np.ndarray:
+        """TreeSpecViT's embedding of any number of crops."""
+        crops = _checked(crops, (len(crops), self.card.input_px, self.card.input_px, 3))
+        parts = [self._infer("treespecvit", crops[at : at + MAX_BATCH]) for at in range(0, len(crops), MAX_BATCH)]
+        return np.concatenate([np.empty((0, self.card.embedding_size), np.float32), *parts])
+
+    def embed_boxes(self, image: np.ndarray, boxes_px: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The crop of each crown's box, and its embedding."""
+        crops = cut_crops(image, boxes_px, self.card.input_px, self.card.crop_margin)
+        return crops, self.embed(crops)
+
+    @abstractmethod
+    def _infer(self, network: Network, images: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self: E) -> E:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _checked(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if images.dtype != np.uint8 or images.shape != shape:
+        raise ValueError(f"expected uint8 images of shape {shape}, not {images.dtype} of shape {images.shape}")
+    return np.ascontiguousarray(images)

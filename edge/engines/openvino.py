@@ -1,0 +1,37 @@
+"""OpenVINO: the tuned path on x86."""
+
+import numpy as np
+
+from treescout.edge.bundle import Bundle
+from treescout.edge.engines.base import Engine, EngineError
+from treescout.edge.engines.offline import import_openvino
+from treescout.edge.manifest import NETWORKS, Network, Precision
+
+SETTINGS = {
+    "PERFORMANCE_HINT": "LATENCY",
+    "INFERENCE_PRECISION_HINT": "f32",  # or it silently computes in bfloat16 where the processor has it
+    "ENABLE_CPU_PINNING": False,  # the cores are shared with the threads that decode
+}
+
+
+class OpenVinoEngine(Engine):
+    name = "openvino"
+
+    def __init__(self, bundle: Bundle, precision: Precision) -> None:
+        super().__init__(bundle, precision)
+        try:
+            core = import_openvino().Core()
+            # From bytes, which no path on Windows can upset.
+            models = {each: core.read_model(bundle.graph(each, precision).read_bytes()) for each in NETWORKS}
+            self._requests = {
+                network: core.compile_model(model, "CPU", SETTINGS).create_infer_request()
+                for network, model in models.items()
+            }
+        except (ImportError, RuntimeError) as error:
+            raise EngineError(f"OpenVINO cannot load the {precision} graphs: {error}") from error
+
+    def _infer(self, network: Network, images: np.ndarray) -> np.ndarray:
+        return self._requests[network].infer(images, share_inputs=True)[0]
+
+    def close(self) -> None:
+        self._requests.clear()

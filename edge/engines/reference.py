@@ -1,0 +1,51 @@
+"""The self-check: an engine must reproduce the outputs that PyTorch gave when the bundle was made."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from treescout.edge.engines.base import Engine, EngineError
+from treescout.edge.manifest import Precision
+
+MAX_ERROR: dict[Precision, float] = {"fp32": 0.01, "fp16": 0.05, "int8": 0.25}
+
+
+def relative_error(output: np.ndarray, expected: np.ndarray) -> float:
+    """The root mean square error of each channel (axis 1) over that channel's spread, pooled."""
+    others = (0, *range(2, expected.ndim))
+    spread = expected.var(axis=others) if expected.ndim > 2 else expected.var()
+    return float(np.sqrt((((output - expected) ** 2).mean(axis=others) / spread).mean()))
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Simulated inputs, and each network's FP32 output for them."""
+
+    images: np.ndarray
+    maps: np.ndarray
+    crops: np.ndarray
+    embeddings: np.ndarray
+
+    @classmethod
+    def load(cls, path: Path) -> "Reference":
+        with np.load(path, allow_pickle=False) as arrays:
+            return cls(**arrays)
+
+    def save(self, path: Path) -> None:
+        np.savez_compressed(path, **vars(self))
+
+    def check(self, engine: Engine) -> float:
+        """The larger of the two networks' errors. Raises if it is too large for the engine's precision."""
+        errors = {
+            "finder": relative_error(engine.crown_maps(self.images), self.maps),
+            "TreeSpecViT": relative_error(engine.embed(self.crops), self.embeddings),
+        }
+        limit = MAX_ERROR[engine.precision]
+        for network, error in errors.items():
+            if not error <= limit:  # NaN fails too
+                raise EngineError(
+                    f"{engine.name} at {engine.precision} disagrees with the bundle's reference: "
+                    f"the {network} error is {error:.3f}, and the limit is {limit}"
+                )
+        return max(errors.values())

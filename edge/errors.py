@@ -1,0 +1,9 @@
+"""The errors that users can put right."""
+
+
+class InputError(Exception):
+    """Bad input or usage. The message names the cause and, where there is one, the remedy."""
+
+
+class UnusableFrameError(InputError):
+    """One frame cannot be mapped. The run records the message as its reason and goes on."""

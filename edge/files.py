@@ -1,0 +1,61 @@
+"""Finding, naming and safely writing files."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import mkdtemp
+
+from treescout.edge.errors import InputError
+
+JPEG_SUFFIXES = (".jpg", ".jpeg")
+TIFF_SUFFIXES = (".tif", ".tiff")
+IMAGE_SUFFIXES = (*JPEG_SUFFIXES, *TIFF_SUFFIXES, ".png")
+
+
+def find_files(source: Path, suffixes: Collection[str]) -> list[Path]:
+    """`source` itself, or the files below it in natural order, so that 9 comes before 10.
+
+    Hidden files and folders are left out: macOS puts a `._` twin beside every image on a card.
+    """
+    if not source.exists():
+        raise InputError(f"{source} does not exist")
+    found = [
+        path
+        for path in (source.rglob("*") if source.is_dir() else [source])
+        if path.suffix.lower() in suffixes
+        and not any(part.startswith(".") for part in path.relative_to(source).parts)
+        and path.is_file()
+    ]
+    if not found:
+        raise InputError(f"found no {', '.join(suffixes)} file in {source}")
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(12), path.as_posix()))
+
+
+def sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def require_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists and is not an empty folder; choose another --out")
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A place to write a file or folder that appears at `path` whole, or not at all."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(mkdtemp(prefix=".partial-", dir=path.parent))
+    try:
+        draft = scratch / path.name
+        yield draft
+        if path.is_dir():  # empty, and perhaps the user's working directory, so it has to stay
+            for entry in draft.iterdir():
+                entry.rename(path / entry.name)
+        else:
+            draft.replace(path)
+    finally:
+        shutil.rmtree(scratch)

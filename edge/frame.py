@@ -1,0 +1,77 @@
+"""What passes between the stages of the loop."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from treescout.edge.camera import Perspective, Placement
+from treescout.edge.outlines import Crowns
+
+MAX_GSD_M = 0.25
+EDGE_SHARE = 0.06  # of its size: a crown that comes this close to the frame's edge is taken to be cut by it
+TYPICAL_CROWN_HEIGHT_M = 10.0
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One picture and where it was taken. Its pixel coordinates are the placement's, not those of `image`."""
+
+    name: str
+    image: np.ndarray  # perhaps decoded at a reduced scale
+    placement: Placement
+    error_m: float = 0.0  # of the placement against its neighbours', one standard deviation
+    core_px: np.ndarray | None = None  # the box in which this frame answers for crowns, if not all of it
+
+    @property
+    def image_scale(self) -> float:
+        return self.image.shape[1] / self.placement.size_px[0]
+
+    @property
+    def canopy_gsd_m(self) -> float:
+        """The resolution of `image` on the crowns, which on a low flight are much nearer than the ground."""
+        gsd_m = self.placement.gsd_m / self.image_scale
+        if isinstance(self.placement, Perspective):
+            return gsd_m * max(1 - TYPICAL_CROWN_HEIGHT_M / self.placement.height_m, 0.7)
+        return gsd_m
+
+
+@dataclass(frozen=True)
+class Skipped:
+    frame: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """The crowns seen in one frame: all that is needed of it once its pixels are gone."""
+
+    name: str
+    placement: Placement
+    error_m: float
+    crowns: Crowns
+
+    @cached_property
+    def cut(self) -> np.ndarray:
+        """Which crowns run off the edge of the frame."""
+        low, high = np.hsplit(self.crowns.boxes_px, 2)
+        clearance = np.minimum(low, self.placement.size_px - high)
+        return (clearance < EDGE_SHARE * (high - low)).any(axis=1)
+
+    @cached_property
+    def slopes(self) -> np.ndarray:
+        return self.placement.slopes(self.crowns.centres_px)
+
+    @cached_property
+    def quality(self) -> np.ndarray:
+        """How good a view of its tree each crown is: whole, sure and near nadir."""
+        return np.where(self.cut, 0.25, 1.0) * np.sqrt(self.crowns.scores) / (1 + 2 * (self.slopes**2).sum(axis=1))
+
+
+@dataclass(frozen=True)
+class Views:
+    """The crowns of one frame that TreeSpecViT has looked at."""
+
+    crowns: np.ndarray  # indices into the frame's crowns
+    crops: np.ndarray
+    embeddings: np.ndarray

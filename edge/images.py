@@ -1,0 +1,50 @@
+"""Image files. Everywhere in TreeScout an image is a uint8 array, rows x columns x BGR."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from treescout.edge.errors import UnusableFrameError
+
+NO_DATA_BGR = (128, 128, 128)
+"""What the networks see, in training and in flight, where there is no picture."""
+
+_REDUCED = {
+    1: cv2.IMREAD_COLOR,
+    2: cv2.IMREAD_REDUCED_COLOR_2,
+    4: cv2.IMREAD_REDUCED_COLOR_4,
+    8: cv2.IMREAD_REDUCED_COLOR_8,
+}
+REDUCTIONS = tuple(_REDUCED)
+
+
+def decode_image(data: bytes, reduction: int = 1) -> np.ndarray:
+    """Decode pixels as the sensor recorded them, whatever the EXIF orientation says."""
+    flags = _REDUCED[reduction] | cv2.IMREAD_IGNORE_ORIENTATION
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
+    if image is None:
+        raise UnusableFrameError("the image is damaged or truncated")
+    return image
+
+
+def read_image(path: Path) -> np.ndarray:
+    # From bytes, because cv2.imread cannot open non-ASCII paths on Windows.
+    try:
+        return decode_image(path.read_bytes())
+    except (OSError, UnusableFrameError) as error:
+        raise UnusableFrameError(f"cannot read {path}: {error}") from error
+
+
+def encode_jpeg(image: np.ndarray, quality: int = 90) -> bytes:
+    return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
+
+
+def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Resize without aliasing. Area averaging is fast only at exactly one half, so go by halves."""
+    while image.shape[1] >= 2 * width and image.shape[0] >= 2 * height:
+        half = (image.shape[1] // 2, image.shape[0] // 2)
+        image = cv2.resize(image, half, interpolation=cv2.INTER_LINEAR)
+    if image.shape[:2] == (height, width):
+        return image
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)

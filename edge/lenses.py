@@ -1,0 +1,102 @@
+"""A still's camera model, from the best evidence in its tags."""
+
+import math
+
+from treescout.edge.camera import Camera
+from treescout.edge.config import Calibration
+from treescout.edge.errors import UnusableFrameError
+from treescout.edge.metadata import Metadata
+
+FILM_DIAGONAL_MM = 43.27
+MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}  # by FocalPlaneResolutionUnit
+PLAUSIBLE_FOCAL = (0.25, 8.0)  # in image widths; outside this, the tags describe another size of image
+THERMAL_MODELS = ("FLIR", "XT2")
+THERMAL_SOURCES = ("drone-dji:ImageSource", "Camera:BandName", "exif:ImageDescription")
+THERMAL_SIZES_PX = ((640, 512), (336, 256), (1280, 1024))
+
+
+def read_camera(metadata: Metadata, calibration: Calibration | None = None) -> Camera:
+    width_px, height_px = metadata.size_px
+    if metadata.bands < 3:
+        raise UnusableFrameError("a single-band image; crowns are found in colour photographs")
+    if _is_thermal(metadata):
+        raise UnusableFrameError("a thermal image; crowns are found in colour photographs")
+    found = [calibration] if calibration else [read(metadata) for read in (_dji, _pix4d, _focal_plane, _film)]
+    for each in filter(None, found):
+        if calibration or PLAUSIBLE_FOCAL[0] < each.focal_px / each.width_px < PLAUSIBLE_FOCAL[1]:
+            scale = width_px / each.width_px
+            x_px, y_px = each.centre_px or (each.width_px / 2, height_px / scale / 2)
+            return Camera(width_px, height_px, each.focal_px * scale, (x_px * scale, y_px * scale), each.distortion)
+    raise UnusableFrameError("no usable focal length in its tags; give `calibration` in a --config file")
+
+
+def _is_thermal(metadata: Metadata) -> bool:
+    camera = f"{metadata.text('exif:Make')} {metadata.text('exif:Model')}".upper()
+    source = " ".join(metadata.text(name) for name in THERMAL_SOURCES).lower()
+    original_px = tuple(metadata.number(f"exif:ExifImage{side}") for side in ("Width", "Height"))
+    return (
+        any(word in source for word in ("infrared", "lwir", "whitehot"))
+        or original_px in THERMAL_SIZES_PX
+        or (metadata.size_px in THERMAL_SIZES_PX and any(model in camera for model in THERMAL_MODELS))
+    )
+
+
+def _calibration(width_px: float | None, focal_px: float | None, **rest: object) -> Calibration | None:
+    if not width_px or not focal_px or not 1 <= width_px < 1e6 or not 0 < focal_px < 1e7:
+        return None
+    return Calibration.model_validate({"width_px": round(width_px), "focal_px": focal_px, **rest})
+
+
+def _original_width_px(metadata: Metadata) -> float:
+    """Resized files keep the original's tags."""
+    return metadata.number("exif:ExifImageWidth") or metadata.size_px[0]
+
+
+def _dji(metadata: Metadata) -> Calibration | None:
+    width_px = 2 * (metadata.number("drone-dji:CalibratedOpticalCenterX") or _original_width_px(metadata) / 2)
+    dewarp = metadata.numbers("drone-dji:DewarpData")
+    if len(dewarp) != 9 or metadata.number("drone-dji:DewarpFlag"):  # the flag says that the camera undid it
+        return _calibration(width_px, metadata.number("drone-dji:CalibratedFocalLength"))
+    fx, fy, cx, cy, *distortion = dewarp
+    centre_px = (width_px / 2 + cx, width_px / 2 * metadata.size_px[1] / metadata.size_px[0] + cy)
+    return _calibration(width_px, (fx + fy) / 2, centre_px=centre_px, distortion=distortion)
+
+
+def _px_per_mm(metadata: Metadata) -> float:
+    unit_mm = MM_PER_UNIT.get(int(metadata.number("exif:FocalPlaneResolutionUnit") or 2), math.inf)
+    return (metadata.number("exif:FocalPlaneXResolution") or 0) / unit_mm
+
+
+def _pix4d(metadata: Metadata) -> Calibration | None:
+    centre_mm, distortion = (metadata.numbers(f"Camera:{tag}") for tag in ("PrincipalPoint", "PerspectiveDistortion"))
+    if len(centre_mm) != 2 or len(distortion) != 5:
+        return None
+    k1, k2, k3, p1, p2 = distortion
+    scale = _px_per_mm(metadata)
+    return _calibration(
+        _original_width_px(metadata),
+        scale * (metadata.number("Camera:PerspectiveFocalLength") or 0),
+        centre_px=[scale * each for each in centre_mm],
+        distortion=(k1, k2, p1, p2, k3),
+    )
+
+
+def _focal_plane(metadata: Metadata) -> Calibration | None:
+    focal_px = _px_per_mm(metadata) * (metadata.number("exif:FocalLength") or 0)
+    physical, film = _calibration(_original_width_px(metadata), focal_px), _film(metadata)
+    # An editor that resizes may rewrite the image's width and leave the focal plane's resolution.
+    if (
+        physical
+        and film
+        and abs(math.log(physical.focal_px / physical.width_px * film.width_px / film.focal_px)) > 0.15
+    ):
+        return None
+    return physical
+
+
+def _film(metadata: Metadata) -> Calibration | None:
+    long_px, short_px = max(metadata.size_px), min(metadata.size_px)
+    if long_px > 1.6 * short_px:  # a 16:9 crop, whose 35 mm focal length is that of the whole 4:3 sensor
+        short_px = round(0.75 * long_px)
+    focal_mm = metadata.number("exif:FocalLengthIn35mmFilm") or 0
+    return _calibration(metadata.size_px[0], focal_mm / FILM_DIAGONAL_MM * math.hypot(long_px, short_px))

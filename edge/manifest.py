@@ -1,0 +1,94 @@
+"""What a bundle's manifest says. docs/models.md describes each key."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from treescout.edge.documents import Record
+
+FORMAT_VERSION = 1
+
+Network = Literal["finder", "treespecvit"]
+Precision = Literal["fp32", "fp16", "int8"]
+FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]  # so that a manifest cannot point out of its folder
+NETWORKS: tuple[Network, ...] = ("finder", "treespecvit")
+
+
+class Credit(Record):
+    """A data set or pretrained model that went into some weights."""
+
+    name: str
+    licence: str
+    credit: str
+
+
+class Card(Record):
+    """Where some weights came from, and how good they were measured to be."""
+
+    licence: str
+    trained_on: list[Credit]
+    accuracy: dict[str, float] = {}
+
+
+class FinderCard(Card):
+    gsd_m: PositiveFloat
+    threshold: float = Field(gt=0, lt=1)
+
+
+class Architecture(Record):
+    variant: Literal["xs", "lite"] = "lite"
+    bsm: bool = True
+    fgf: bool = True
+    glf: bool = True
+
+
+class TreeSpecViTCard(Card):
+    architecture: Architecture
+    input_px: PositiveInt
+    crop_margin: float = Field(ge=0)  # added to each side of a crown's box, as a share of its size
+    crop_gsd_m: PositiveFloat  # imagery finer than this adds nothing to a crop
+    embedding_size: PositiveInt
+    backbone_id: str
+
+
+class Region(Record):
+    name: str
+    lat: float = Field(ge=-90, le=90)
+    lon: float = Field(ge=-180, le=180)
+    radius_km: PositiveFloat
+
+
+class HeadCard(Card):
+    backbone_id: str
+    species: list[str]
+    temperature: PositiveFloat
+    min_confidence: float = Field(ge=0, le=1)
+    regions: list[Region] = []  # none: it holds anywhere
+
+
+class Gate(Record):
+    """How closely a reduced-precision graph follows FP32, on images not used to calibrate it."""
+
+    measure: str
+    value: float
+    required: float
+    int8_share: float = 0.0  # of the multiply-adds
+    method: str | None = None
+    float_layers: list[str] = []
+
+    @property
+    def passed(self) -> bool:
+        return self.value >= self.required
+
+
+class Manifest(Record):
+    format_version: int = FORMAT_VERSION
+    finder: FinderCard
+    treespecvit: TreeSpecViTCard
+    head: HeadCard
+    gates: dict[str, Gate] = {}  # by graph file
+    files: dict[FileName, str] = {}  # to its SHA-256
+
+    @property
+    def licence(self) -> str:
+        return " and ".join(sorted({self.finder.licence, self.treespecvit.licence, self.head.licence}))

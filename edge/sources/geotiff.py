@@ -1,0 +1,149 @@
+"""One GeoTIFF, read as 8-bit colour whatever its bands, number type, units and nodata."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import rasterio
+from pyproj import CRS, Geod, Transformer
+from pyproj.exceptions import ProjError
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.windows import Window
+
+from treescout.edge.camera import image_corners
+from treescout.edge.errors import UnusableFrameError
+from treescout.edge.images import NO_DATA_BGR
+
+FULL_SCALES = (1, 255, 1023, 4095, 10_000, 16_383, 65_535)
+DARKEST_PEAK = 0.4  # of its full scale: darker imagery, such as reflectance, is stretched
+SAMPLE_GRID, SAMPLE_PX = 6, 256
+
+
+def _open(path: Path) -> Any:
+    # Only this driver: a file of another format under this name could point at a server.
+    return rasterio.open(path.resolve(), driver="GTiff")
+
+
+def is_geotiff(path: Path) -> bool:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", NotGeoreferencedWarning)
+            with _open(path) as dataset:
+                return not dataset.transform.is_identity
+    except (RasterioError, UnicodeError):
+        return False
+
+
+@dataclass(frozen=True)
+class GeoTiff:
+    path: Path
+    size_px: tuple[int, int]
+    crs: CRS
+    crs_from_file: np.ndarray  # 3 x 3
+    bgr_bands: tuple[int, ...]
+    dtype: str
+
+    @classmethod
+    def open(cls, path: Path) -> "GeoTiff":
+        if not is_geotiff(path):
+            raise UnusableFrameError("not a readable GeoTIFF, among files that are")
+        with _open(path) as dataset:
+            crs = CRS(dataset.crs.to_wkt()) if dataset.crs else None
+            if crs is None or not (crs.is_projected or crs.is_geographic):
+                raise UnusableFrameError("no coordinate reference system on the Earth; assign one, in QGIS for example")
+            transform = np.reshape(tuple(dataset.transform), (3, 3))
+            raster = cls(path, dataset.shape[::-1], crs, transform, _bgr_bands(dataset), dataset.dtypes[0])
+        if not np.isfinite(raster.gsd_m) or not raster.gsd_m:
+            raise UnusableFrameError(f"its coordinates are not on the Earth in {crs.name}; assign the right system")
+        return raster
+
+    @cached_property
+    def centre(self) -> tuple[float, float]:
+        """Longitude and latitude."""
+        return tuple(self.to_crs(np.divide([self.size_px], 2), CRS(4326))[0])
+
+    @cached_property
+    def gsd_m(self) -> float:
+        try:
+            lon, lat = self.to_crs(np.divide(self.size_px, 2) + image_corners(1, 1)[:3], CRS(4326)).T
+        except ProjError:
+            return np.nan
+        return float(np.sqrt(np.prod(Geod(ellps="WGS84").line_lengths(lon, lat))))
+
+    def to_crs(self, xy_px: np.ndarray, crs: CRS) -> np.ndarray:
+        own = xy_px @ self.crs_from_file[:2, :2].T + self.crs_from_file[:2, 2]
+        return np.column_stack(transformer(self.crs, crs).transform(*own.T))
+
+    def from_crs(self, xy: np.ndarray, crs: CRS) -> np.ndarray:
+        own = np.array(transformer(crs, self.crs).transform(*xy.T))
+        return np.linalg.solve(self.crs_from_file[:2, :2], own - self.crs_from_file[:2, 2:]).T
+
+    def peak(self) -> float:
+        """The brightness that one pixel in a thousand exceeds, in samples from all over the file."""
+        corners = (np.unique(np.linspace(0, max(side - SAMPLE_PX, 0), SAMPLE_GRID, dtype=int)) for side in self.size_px)
+        samples = []
+        for corner in product(*corners):
+            bands, valid = self._read(np.array([*corner, *np.minimum(np.add(corner, SAMPLE_PX), self.size_px)]), 1)
+            samples.append(bands.max(axis=0)[valid])
+        values = np.concatenate(samples)
+        return float(np.percentile(values, 99.9)) if len(values) else 0.0
+
+    def read(self, box_px: np.ndarray, reduction: int, white: float) -> tuple[np.ndarray, np.ndarray]:
+        """The image in a box, shrunk by a whole factor, and a mask of the pixels that hold data."""
+        bands, valid = self._read(box_px, reduction)
+        if bands.dtype != np.uint8:
+            bands = (np.where(valid, bands, 0).clip(0, white) * np.float32(255 / white) + 0.5).astype(np.uint8)
+        image = cv2.merge(list(bands))
+        if not valid.all():
+            image[~valid] = NO_DATA_BGR
+        return image, valid
+
+    def _read(self, box_px: np.ndarray, reduction: int) -> tuple[np.ndarray, np.ndarray]:
+        left, top, right, bottom = box_px.tolist()
+        window = Window(left, top, right - left, bottom - top)
+        shape = (max(1, round(window.height / reduction)), max(1, round(window.width / reduction)))
+        with _open(self.path) as dataset:  # a dataset cannot be shared between threads
+            bands = dataset.read(self.bgr_bands, window=window, out_shape=shape, resampling=Resampling.average)
+            valid = np.isfinite(bands).all(axis=0) if bands.dtype.kind == "f" else np.ones(shape, bool)
+            flags = dataset.mask_flag_enums[0]
+            if ColorInterp.alpha in dataset.colorinterp:
+                valid &= (
+                    dataset.read(dataset.colorinterp.index(ColorInterp.alpha) + 1, window=window, out_shape=shape) > 0
+                )
+            if MaskFlags.nodata in flags:  # in every band: a deep shadow may well have no blue
+                valid &= (bands != bands.dtype.type(dataset.nodata)).any(axis=0)
+            elif flags == [MaskFlags.per_dataset]:
+                valid &= dataset.read_masks(1, window=window, out_shape=shape) > 0
+        return bands, valid
+
+
+@lru_cache(maxsize=64)
+def transformer(source: CRS, target: CRS) -> Transformer:
+    return Transformer.from_crs(source, target, always_xy=True)
+
+
+def white_level(peak: float) -> float:
+    """The value that stands for white. Files do not say: 16 bits may hold 8, 12 or reflectance."""
+    scale = next((scale for scale in FULL_SCALES if peak <= 1.02 * scale), peak)
+    return scale if not 0 < peak < DARKEST_PEAK * scale or scale in (255, 65_535) else peak
+
+
+def _bgr_bands(dataset: Any) -> tuple[int, ...]:
+    colours = ("blue", "green", "red")
+    for labels in (
+        [str(text).lower() for text in dataset.descriptions],
+        [each.name for each in dataset.colorinterp],
+    ):
+        if set(colours) <= set(labels):
+            return tuple(labels.index(colour) + 1 for colour in colours)
+    if dataset.count not in (3, 4):
+        raise UnusableFrameError(
+            f"it has {dataset.count} band(s), with none marked red, green and blue; export a colour orthomosaic"
+        )
+    return 3, 2, 1

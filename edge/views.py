@@ -1,0 +1,26 @@
+"""Choosing the few views of each tree that TreeSpecViT looks at."""
+
+from collections import defaultdict
+
+import numpy as np
+
+VOTERS = 3
+MAX_VIEWS = 5
+FIT_TO_VOTE = 0.5
+CLEARLY_BETTER = 1.2
+
+
+class BestViews:
+    def __init__(self) -> None:
+        self._kept: dict[int, list[float]] = defaultdict(list)
+
+    def choose(self, tracks: np.ndarray, quality: np.ndarray) -> np.ndarray:
+        """The indices of the crowns to embed. A tree's first view always is one, in case no other comes."""
+        chosen = []
+        for index, (track, value) in enumerate(zip(tracks.tolist(), quality.tolist(), strict=True)):
+            kept = self._kept[track]
+            better = value > CLEARLY_BETTER * max(kept, default=0) and len(kept) < MAX_VIEWS
+            if better or (value > FIT_TO_VOTE and len(kept) < VOTERS):
+                kept.append(value)
+                chosen.append(index)
+        return np.array(chosen, int)

@@ -1,0 +1,1 @@
+"""The crown finder and its training."""

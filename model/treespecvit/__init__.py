@@ -1,0 +1,1 @@
+"""TreeSpecViT. Equation numbers are those of its paper."""

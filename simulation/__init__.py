@@ -1,0 +1,1 @@
+"""Flights over a made-up park whose truth is known."""

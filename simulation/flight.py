@@ -1,0 +1,149 @@
+"""A survey of the park: its poses, the noisy tags that a drone would record, and the files."""
+
+import io
+import json
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import shapely
+from PIL import Image
+from PIL.ExifTags import GPS, IFD, Base
+from pydantic import Field
+
+from treescout.edge.camera import Camera, Perspective, camera_rotation
+from treescout.edge.documents import Record
+from treescout.edge.geodesy import MapGrid
+from treescout.edge.progress import Progress, silent
+from treescout.simulation.park import Park, make_park
+from treescout.simulation.render import render
+
+FOCAL_35MM = 24
+FILM_DIAGONAL_MM = 43.27
+SPEED_M_S = 8
+TAKE_OFF = datetime(2024, 6, 21, 11)
+TAKE_OFF_ALTITUDE_M = 120
+MAX_PARK_PIXELS = 100e6
+
+XMP = """<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
+<rdf:Description xmlns:drone-dji="http://www.dji.com/drone-dji/1.0/"
+ drone-dji:AbsoluteAltitude="{absolute:+.2f}" drone-dji:RelativeAltitude="{relative:+.2f}"
+ drone-dji:GimbalYawDegree="{yaw:+.2f}" drone-dji:GimbalPitchDegree="-90.00" drone-dji:GimbalRollDegree="+0.00"/>
+</rdf:RDF></x:xmpmeta>"""
+
+
+class Survey(Record):
+    """What to simulate. The park's south-west corner is at `lon`, `lat`."""
+
+    seed: int = Field(0, ge=0)
+    size_m: tuple[float, float] = (150, 110)
+    trees_per_ha: float = Field(45, ge=0, le=500)
+    slope: tuple[float, float] = (0, 0)
+    lon: float = Field(9.0, ge=-180, le=180)
+    lat: float = Field(45.0, ge=-80, le=80)
+    height_m: float = Field(70, ge=30, le=300)
+    overlap: float = Field(0.7, ge=0, le=0.95)
+    image_px: tuple[int, int] = (1600, 1200)
+    gps_noise_m: float = Field(0.5, ge=0)
+    yaw_noise_deg: float = Field(1.0, ge=0)
+
+    @property
+    def camera(self) -> Camera:
+        return Camera.pinhole(*self.image_px, FOCAL_35MM / FILM_DIAGONAL_MM * float(np.hypot(*self.image_px)))
+
+    @property
+    def grid(self) -> MapGrid:
+        return MapGrid.around(self.lon, self.lat)
+
+    def park(self) -> Park:
+        finest_m = np.sqrt(self.size_m[0] * self.size_m[1] / MAX_PARK_PIXELS)
+        gsd_m = max(self.height_m / self.camera.focal_px, finest_m)
+        return make_park(self.size_m, self.seed, gsd_m, self.trees_per_ha)
+
+
+@dataclass(frozen=True)
+class Shot:
+    """One exposure, in the park's coordinates."""
+
+    name: str
+    time: datetime
+    truth: Perspective
+    tagged_m: np.ndarray
+    tagged_yaw_deg: float
+
+
+def plan_shots(survey: Survey) -> list[Shot]:
+    """Strips that run east and west in turn, level above the middle of the park."""
+    rng = np.random.default_rng([survey.seed, 1])
+    across_m, along_m = np.array(survey.image_px) * survey.height_m / survey.camera.focal_px
+    east, north = (
+        np.linspace(0.1 * side, 0.9 * side, int(np.ceil(0.8 * side / (seen * (1 - survey.overlap)))) + 1)
+        for side, seen in zip(survey.size_m, (along_m, across_m), strict=True)
+    )
+    z_m = survey.height_m + np.dot(survey.size_m, survey.slope) / 2
+    shots: list[Shot] = []
+    for strip, y_m in enumerate(north):
+        for x_m in east[::-1] if strip % 2 else east:
+            position_m = np.array([x_m, y_m, z_m]) + rng.normal(0, 0.3, 3)
+            yaw_deg = (270 if strip % 2 else 90) + rng.normal(0, 1)
+            rotation = camera_rotation(yaw_deg, -90 + rng.normal(0, 0.2), rng.normal(0, 0.2))
+            shots.append(
+                Shot(
+                    name=f"DJI_{len(shots) + 1:04d}.JPG",
+                    time=TAKE_OFF + timedelta(seconds=len(shots) * (east[1] - east[0]) / SPEED_M_S),
+                    truth=Perspective(survey.camera, position_m, rotation, position_m[:2] @ survey.slope),
+                    tagged_m=position_m + rng.normal(0, survey.gps_noise_m, 3) * (1, 1, 0.3),
+                    tagged_yaw_deg=yaw_deg + rng.normal(0, survey.yaw_noise_deg),
+                )
+            )
+    return shots
+
+
+def write_flight(survey: Survey, folder: Path, progress: Progress = silent) -> None:
+    """Write `images/`, DJI-tagged JPEGs, and `truth.geojson`, the trees as they really are."""
+    park, shots, grid = survey.park(), plan_shots(survey), survey.grid
+    origin_m = grid.to_map(np.array([survey.lon, survey.lat]))
+    (folder / "images").mkdir(parents=True)
+    for done, shot in enumerate(shots, 1):
+        jpeg = _tagged_jpeg(render(park, shot.truth, survey.slope), shot, grid, origin_m)
+        (folder / "images" / shot.name).write_bytes(jpeg)
+        progress("Simulating", done, len(shots))
+    trees = [
+        {
+            "type": "Feature",
+            "properties": {"kind": tree.kind, "height_m": tree.height_m, "area_m2": tree.outline_m.area},
+            "geometry": shapely.transform(tree.outline_m, lambda xy: grid.to_lonlat(xy + origin_m)).__geo_interface__,
+        }
+        for tree in park.trees
+    ]
+    truth = {"type": "FeatureCollection", "survey": survey.model_dump(), "features": trees}
+    (folder / "truth.geojson").write_text(json.dumps(truth), encoding="utf-8")
+
+
+def _tagged_jpeg(image: np.ndarray, shot: Shot, grid: MapGrid, origin_m: np.ndarray) -> bytes:
+    lon, lat = grid.to_lonlat(origin_m + shot.tagged_m[:2])
+    altitude_m = TAKE_OFF_ALTITUDE_M + shot.tagged_m[2]
+    exif = Image.Exif()
+    exif.update({Base.Make: "DJI", Base.Model: "Simulated", Base.Software: "TreeScout simulator"})
+    exif[IFD.Exif] = {
+        Base.FocalLengthIn35mmFilm: FOCAL_35MM,
+        Base.DateTimeOriginal: f"{shot.time:%Y:%m:%d %H:%M:%S}",
+    }
+    exif[IFD.GPSInfo] = {
+        GPS.GPSLatitudeRef: "N" if lat >= 0 else "S",
+        GPS.GPSLatitude: _sexagesimal(lat),
+        GPS.GPSLongitudeRef: "E" if lon >= 0 else "W",
+        GPS.GPSLongitude: _sexagesimal(lon),
+        GPS.GPSAltitude: altitude_m,
+    }
+    yaw_deg = (shot.tagged_yaw_deg - grid.north_deg(lon, lat) + 180) % 360 - 180
+    xmp = XMP.format(absolute=altitude_m, relative=shot.tagged_m[2], yaw=yaw_deg)
+    file = io.BytesIO()
+    Image.fromarray(image[..., ::-1]).save(file, "JPEG", quality=90, exif=exif, xmp=xmp.encode())
+    return file.getvalue()
+
+
+def _sexagesimal(degrees: float) -> tuple[float, float, float]:
+    minutes, seconds = divmod(abs(degrees) * 3600, 60)
+    return (*divmod(minutes, 60), round(seconds, 5))

@@ -1,0 +1,36 @@
+"""The Python API: one function a command. Each is imported on first use, so that `--help` stays quick."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from treescout.edge.config import Config as Config
+    from treescout.edge.errors import InputError as InputError
+    from treescout.simulation.flight import Survey as Survey
+    from treescout.workflows.mapping import run as run
+    from treescout.workflows.modelling import calibrate as calibrate
+    from treescout.workflows.modelling import export as export
+    from treescout.workflows.modelling import train as train
+    from treescout.workflows.simulating import demo as demo
+    from treescout.workflows.simulating import simulate as simulate
+    from treescout.workflows.summary import Summary as Summary
+
+_HOMES = {
+    "Config": "edge.config",
+    "InputError": "edge.errors",
+    "Summary": "workflows.summary",
+    "Survey": "simulation.flight",
+    "calibrate": "workflows.modelling",
+    "demo": "workflows.simulating",
+    "export": "workflows.modelling",
+    "run": "workflows.mapping",
+    "simulate": "workflows.simulating",
+    "train": "workflows.modelling",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"treescout.{_HOMES[name]}"), name)

@@ -1,0 +1,126 @@
+"""`train`, `export` and `calibrate`: from data to a bundle."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from treescout.calibration.bundles import calibrate_bundle
+from treescout.calibration.ranges import RangeMethod
+from treescout.calibration.samples import MAX_CROPS, MAX_SCENES, Samples, flight_scenes, sample_scenes, spread
+from treescout.edge.bundle import DEFAULT_BUNDLE, Bundle
+from treescout.edge.config import Config
+from treescout.edge.documents import read_document, settings, write_document
+from treescout.edge.engines.offline import import_onnxruntime
+from treescout.edge.engines.selection import open_engine
+from treescout.edge.errors import InputError
+from treescout.edge.files import IMAGE_SUFFIXES, find_files, require_unused, staged
+from treescout.edge.finder import CrownFinder
+from treescout.edge.images import read_image, resize
+from treescout.edge.manifest import NETWORKS, Card, Manifest
+from treescout.edge.progress import Progress, silent
+from treescout.edge.sources.discovery import open_source
+from treescout.model.finder.labels import read_coco
+from treescout.model.recipes import FinderRecipe, Recipe
+from treescout.simulation.park import make_park
+
+REFERENCE_PX, REFERENCE_CROPS = 320, 8
+MAX_CROP_FILE_PX = 1024
+
+
+def train(recipe: Path | str, out: Path | str, *, data: Path | str | None = None, progress: Progress = silent) -> Card:
+    """Train one network into the folder `out`. The same call again resumes it.
+
+    The recipe's paths are relative to `data`, or by default to the recipe's own folder.
+    """
+    _require_torch("train")
+    recipe, out = Path(recipe), Path(out)
+    plan: Recipe = read_document(recipe, Recipe)  # type: ignore[arg-type]
+    kept = out / "recipe.yaml"
+    if not (out / "checkpoint.safetensors").exists():
+        if not kept.exists():
+            require_unused(out)
+        out.mkdir(parents=True, exist_ok=True)
+        (out / "teacher.npy").unlink(missing_ok=True)
+        write_document(kept, plan)
+    elif read_document(kept, Recipe) != plan:  # type: ignore[arg-type]
+        raise InputError(f"{out} holds a run of another recipe; choose another --out")
+
+    if isinstance(plan, FinderRecipe):
+        from treescout.model.finder.training import train_finder
+
+        return train_finder(plan, Path(data or recipe.parent), out, progress)
+    from treescout.model.species.training import train_treespecvit
+
+    return train_treespecvit(plan, Path(data or recipe.parent), out, progress)
+
+
+def export(
+    trained: Sequence[Path | str],
+    out: Path | str,
+    *,
+    model: Path | str | None = None,
+    progress: Progress = silent,
+) -> Manifest:
+    """Make a bundle in `out` from folders that `train` left. What they lack is taken from `model`."""
+    _require_torch("export")
+    import_onnxruntime()  # before the exporter does, with its reporting on
+    from treescout.export.bundling import export_bundle
+
+    folders = [Path(each) for each in trained]
+    for folder in folders:
+        if not any((folder / f"{network}.yaml").exists() for network in NETWORKS):
+            raise InputError(f"{folder} holds no finished training run; `treescout train` makes or resumes one")
+    require_unused(Path(out))
+    park = make_park((REFERENCE_PX / 10, REFERENCE_PX / 10), seed=0, gsd_m=0.1, trees_per_ha=200)
+    boxes_px = shapely.bounds(shapely.transform([tree.outline_m for tree in park.trees], park.to_pixels))
+    with staged(Path(out)) as draft:
+        sources = [*folders, Path(model or DEFAULT_BUNDLE)]
+        return export_bundle(sources, draft, park.orthophoto(), boxes_px[:REFERENCE_CROPS], progress).manifest
+
+
+def calibrate(
+    sources: Sequence[Path | str],
+    out: Path | str,
+    *,
+    model: Path | str | None = None,
+    ranges: RangeMethod | None = None,
+    config: Config | Path | str | None = None,
+    progress: Progress = silent,
+) -> Manifest:
+    """Copy a bundle to `out` with INT8 graphs fitted to flights, GeoTIFFs, COCO sets or folders of crops."""
+    bundle, config = Bundle.open(model), settings(config, Config)
+    require_unused(Path(out))
+    with open_engine(bundle, "onnxruntime", "fp32") as engine:
+        finder = CrownFinder(engine.crown_maps, bundle.manifest.finder.gsd_m, bundle.manifest.finder.threshold)
+        samples = [_sample(Path(source), finder, bundle.manifest, config) for source in sources]
+    with staged(Path(out)) as draft:
+        return calibrate_bundle(bundle, samples, draft, ranges, progress).manifest
+
+
+def _sample(source: Path, finder: CrownFinder, manifest: Manifest, config: Config) -> Samples:
+    card = manifest.treespecvit
+    if (source / "annotations.json").exists():
+        return sample_scenes([(each.image, each.gsd_m) for each in spread(read_coco(source), MAX_SCENES)], finder, card)
+    files = spread(find_files(source, IMAGE_SUFFIXES), MAX_CROPS)
+    if files[0].suffix.lower() != ".png":
+        flight = open_source(source, config, manifest)
+        if (samples := sample_scenes(flight_scenes(flight), finder, card)).tiles:
+            return samples
+    crops: list[np.ndarray] = []
+    for path in files:
+        image = read_image(path)
+        if max(image.shape) > MAX_CROP_FILE_PX:
+            raise InputError(
+                f"{source} is no flight that `treescout run` can place, and {path.name} is too large for a crop "
+                f"of one crown (the limit is {MAX_CROP_FILE_PX} pixels)"
+            )
+        crops.append(resize(image, card.input_px, card.input_px))
+    return Samples(crops=crops)
+
+
+def _require_torch(command: str) -> None:
+    if not all(map(find_spec, ("torch", "timm", "onnxscript", "transformers"))):
+        raise InputError(f'`treescout {command}` needs PyTorch: install the `train` extra, pip install ".[train]"')
