@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from treescout.edge.bundle import Bundle
+from treescout.edge.engines.offline import import_onnxruntime
+from treescout.simulation.flight import Survey
+from treescout.workflows import simulate
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
+settings.load_profile("seeded")
+import_onnxruntime()  # with its reporting off, before a test or a library can import it plainly
+
+SMALL_SURVEY = Survey(seed=3, size_m=(90, 70), image_px=(1000, 750))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TREESCOUT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real flights and labels."""
+    folder = os.environ.get("TREESCOUT_DATA")
+    if not folder:
+        pytest.skip("needs real data: set TREESCOUT_DATA")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def bundle():
+    return Bundle.open()
+
+
+@pytest.fixture(scope="session")
+def flight(tmp_path_factory):
+    """A small simulated flight: `images/` and `truth.geojson`. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("flight")
+    simulate(folder, SMALL_SURVEY)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def park():
+    return SMALL_SURVEY.park()
