@@ -1,0 +1,42 @@
+import subprocess
+import sys
+
+import pytest
+
+
+def treescout(folder, *arguments, blocked=("torch", "timm", "transformers")):
+    """Run the command as an install without torch would."""
+    script = f"import sys; sys.modules.update(dict.fromkeys({blocked})); from treescout.cli.main import main; main()"
+    return subprocess.run([sys.executable, "-c", script, *arguments], cwd=folder, capture_output=True, text=True)
+
+
+def test_help_loads_no_heavy_library(tmp_path):
+    done = treescout(tmp_path, "run", "--help", blocked=("numpy", "cv2", "pydantic"))
+    assert done.returncode == 0
+    assert "--buffer-only" in done.stdout
+
+
+def test_the_demo_says_that_it_is_simulated_and_can_be_repeated(tmp_path):
+    first, again = treescout(tmp_path, "demo"), treescout(tmp_path, "demo")
+    assert (first.returncode, again.returncode) == (0, 0)
+    assert "simulated" in first.stdout
+    assert again.stdout == first.stdout
+    assert (tmp_path / "treescout-demo/trees.gpkg").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run nowhere --out map", "nowhere does not exist"),
+        ("run . --out map", "found no .jpg"),
+        ("run . --out map --model .", "not a model bundle"),
+        ("run . --out map --config none.yaml", "cannot read none.yaml"),
+        ("run . --out map --precision int4", "int4"),
+        ("train recipe.yaml --out trained", "install the `train` extra"),
+    ],
+)
+def test_bad_input_is_one_message_and_status_2(tmp_path, arguments, message):
+    done = treescout(tmp_path, *arguments.split())
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr

@@ -1,0 +1,55 @@
+"""Tiny training sets and recipes, made from the simulator."""
+
+import json
+
+import shapely
+import yaml
+
+from treescout.edge.crops import cut_crops
+from treescout.edge.images import encode_jpeg
+from treescout.simulation.park import make_park
+
+CREDIT = {"licence": "CC0-1.0", "credit": "simulated"}
+SCHEDULE = {"steps": 3, "batch": 4, "learning_rate": 0.001}
+
+
+def write_training_data(folder):
+    """`crowns/`, half outlines and half boxes; `crops/` with `crops.csv`; and a recipe for each network."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    (folder / "crowns/images").mkdir(parents=True)
+    (folder / "crops").mkdir()
+    images, annotations, rows = [], [], ["file,species,group"]
+    for number in range(6):
+        park = make_park((40, 40), number, 0.1, trees_per_ha=120)
+        picture = park.orthophoto()
+        (folder / f"crowns/images/{number}.jpg").write_bytes(encode_jpeg(picture))
+        images.append({"id": number, "file_name": f"{number}.jpg", "gsd_m": 0.1})
+        for index, tree in enumerate(park.trees):
+            outline = shapely.transform(tree.outline_m, park.to_pixels)
+            left, top, right, bottom = outline.bounds
+            rings = [shapely.get_coordinates(outline).ravel().tolist()] * (number % 2)
+            annotations.append(
+                {"image_id": number, "bbox": [left, top, right - left, bottom - top], "segmentation": rings}
+            )
+            name = f"crops/{number}-{index}.jpg"
+            (folder / name).write_bytes(encode_jpeg(cut_crops(picture, shapely.bounds([outline]), 64)[0]))
+            rows.append(f"{name},{tree.kind},{number}")
+    (folder / "crowns/annotations.json").write_text(json.dumps({"images": images, "annotations": annotations}))
+    (folder / "crops.csv").write_text("\n".join(rows))
+    teacher = Dinov2Model(Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2, image_size=28))
+    teacher.save_pretrained(folder / "teacher")
+
+    common = {"licence": "CC0-1.0", "schedule": SCHEDULE, "pretrained": False}
+    recipes = {
+        "finder": {"crop_px": 128, "simulated": {"parks": 1}, "data": [{"path": "crowns", **CREDIT}]},
+        "treespecvit": {
+            "input_px": 64,
+            "teacher": {"name": str(folder / "teacher"), **CREDIT},
+            "teacher_px": 28,
+            "data": [{"path": "crowns", **CREDIT}, {"path": "crops", **CREDIT}],
+            "head": {"path": "crops.csv", "min_crops": 5, **CREDIT},
+        },
+    }
+    for network, recipe in recipes.items():
+        (folder / f"{network}.yaml").write_text(yaml.safe_dump({"network": network, **common, **recipe}))
