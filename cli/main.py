@@ -11,6 +11,8 @@ from typer import Argument, Option
 
 from treescout import workflows
 from treescout.cli.console import progress_bars, show_gates, show_summary
+from treescout.cli.tables import show_benchmark, show_built, show_findings
+from treescout.edge.engines.errors import EngineError
 from treescout.edge.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -18,11 +20,10 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 Model = Annotated[Path | None, Option(metavar="BUNDLE", help="A model bundle, in place of the one that ships.")]
 ConfigFile = Annotated[Path | None, Option(metavar="FILE.yaml", help="Camera and finder settings.")]
-EngineOption = Annotated[
-    Literal["auto", "tensorrt", "openvino", "onnxruntime"],
-    Option(help="`auto` takes the fastest that agrees with FP32."),
-]
-PrecisionOption = Annotated[Literal["auto", "fp32", "fp16", "int8"], Option(help="Of both networks.")]
+Engines = Literal["auto", "tensorrt", "openvino", "onnxruntime"]
+Precisions = Literal["auto", "fp32", "fp16", "int8"]
+EngineOption = Annotated[Engines, Option(help="`auto` takes the first of these that agrees with FP32 here.")]
+PrecisionOption = Annotated[Precisions, Option(help="Of both networks. `auto` times them once, and remembers.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -130,6 +131,55 @@ def calibrate(
     typer.echo(f"The bundle is in {out}.")
 
 
+@app.command()
+def build(
+    model: Model = None,
+    precision: PrecisionOption = "auto",
+    force: Annotated[bool, Option("--force", help="Build again what is built already.")] = False,
+) -> None:
+    """Build and check TensorRT engines for this GPU."""
+    with progress_bars() as progress:
+        built = workflows.build(model=model, precision=precision, force=force, progress=progress)
+    show_built(built)
+
+
+@app.command()
+def doctor(model: Model = None) -> None:
+    """Check this machine, and say how to fix each fault.
+
+    The exit status is 1 if there is a fault.
+    """
+    logging.getLogger("treescout.edge.engines.selection").setLevel(logging.ERROR)  # the findings say it all
+    findings = workflows.doctor(model=model)
+    show_findings(findings)
+    raise typer.Exit(int(any(finding.status == "fault" for finding in findings)))
+
+
+@app.command()
+def bench(
+    model: Model = None,
+    engine: Annotated[Engines, Option(help="`auto` times all that are installed.")] = "auto",
+    precision: Annotated[Precisions, Option(help="`auto` times all that `run` could choose.")] = "auto",
+    batch: Annotated[list[int] | None, Option(help="Crops at a time; repeat it for more. [default: 1, 8, 32]")] = None,
+    seconds: Annotated[float, Option(help="How long to time each row.")] = 1.0,
+    compare: Annotated[bool, Option("--compare", help="Add the paper's Table 5. Needs the train extra.")] = False,
+    out: Annotated[Path | None, Option(metavar="FILE.json", help="Also write the results here.")] = None,
+) -> None:
+    """Measure the networks' size, latency and throughput."""
+    with progress_bars() as progress:
+        benchmark = workflows.bench(
+            model=model,
+            engine=engine,
+            precision=precision,
+            batches=batch,
+            seconds=seconds,
+            compare=compare,
+            out=out,
+            progress=progress,
+        )
+    show_benchmark(benchmark)
+
+
 def main() -> None:
     logging.basicConfig(format="%(message)s", level=logging.ERROR)
     logging.getLogger("treescout").setLevel(logging.INFO)
@@ -138,6 +188,6 @@ def main() -> None:
     except InputError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)
-    except OSError as error:
+    except (EngineError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(1)

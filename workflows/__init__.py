@@ -7,6 +7,12 @@ if TYPE_CHECKING:
     from treescout.edge.config import Config as Config
     from treescout.edge.errors import InputError as InputError
     from treescout.simulation.flight import Survey as Survey
+    from treescout.workflows.benchmarking import Benchmark as Benchmark
+    from treescout.workflows.benchmarking import bench as bench
+    from treescout.workflows.diagnosis import doctor as doctor
+    from treescout.workflows.engines import Built as Built
+    from treescout.workflows.engines import build as build
+    from treescout.workflows.findings import Finding as Finding
     from treescout.workflows.mapping import run as run
     from treescout.workflows.modelling import calibrate as calibrate
     from treescout.workflows.modelling import export as export
@@ -16,12 +22,18 @@ if TYPE_CHECKING:
     from treescout.workflows.summary import Summary as Summary
 
 _HOMES = {
+    "Benchmark": "workflows.benchmarking",
+    "Built": "workflows.engines",
     "Config": "edge.config",
+    "Finding": "workflows.findings",
     "InputError": "edge.errors",
     "Summary": "workflows.summary",
     "Survey": "simulation.flight",
+    "bench": "workflows.benchmarking",
+    "build": "workflows.engines",
     "calibrate": "workflows.modelling",
     "demo": "workflows.simulating",
+    "doctor": "workflows.diagnosis",
     "export": "workflows.modelling",
     "run": "workflows.mapping",
     "simulate": "workflows.simulating",

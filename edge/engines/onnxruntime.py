@@ -1,11 +1,13 @@
 """ONNX Runtime: runs everywhere, and is the numerical reference."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from treescout.edge.bundle import Bundle
-from treescout.edge.engines.base import Engine, EngineError
+from treescout.edge.engines.base import Engine
+from treescout.edge.engines.errors import EngineError
 from treescout.edge.engines.offline import import_onnxruntime
 from treescout.edge.manifest import NETWORKS, Network, Precision
 
@@ -32,8 +34,15 @@ class OnnxRuntimeEngine(Engine):
         except Exception as error:  # its errors share no base class
             raise EngineError(f"ONNX Runtime cannot load the {precision} graphs: {error}") from error
 
-    def _infer(self, network: Network, images: np.ndarray) -> np.ndarray:
-        return self._sessions[network].run(None, {"images": images})[0]
+    @classmethod
+    def describe(cls) -> str:
+        try:
+            return f"ONNX Runtime {import_onnxruntime().__version__} on the CPU"
+        except ImportError as error:
+            raise EngineError(f"ONNX Runtime cannot be imported ({error}); run pip install onnxruntime") from error
+
+    def _infer(self, network: Network, batches: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [self._sessions[network].run(None, {"images": batch})[0] for batch in batches]
 
     def close(self) -> None:
         self._sessions.clear()

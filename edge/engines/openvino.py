@@ -1,9 +1,12 @@
 """OpenVINO: the tuned path on x86."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from treescout.edge.bundle import Bundle
-from treescout.edge.engines.base import Engine, EngineError
+from treescout.edge.engines.base import Engine
+from treescout.edge.engines.errors import EngineError
 from treescout.edge.engines.offline import import_openvino
 from treescout.edge.manifest import NETWORKS, Network, Precision
 
@@ -30,8 +33,15 @@ class OpenVinoEngine(Engine):
         except (ImportError, RuntimeError) as error:
             raise EngineError(f"OpenVINO cannot load the {precision} graphs: {error}") from error
 
-    def _infer(self, network: Network, images: np.ndarray) -> np.ndarray:
-        return self._requests[network].infer(images, share_inputs=True)[0]
+    @classmethod
+    def describe(cls) -> str:
+        try:
+            return f"OpenVINO {import_openvino().__version__.partition('-')[0]} on the CPU"
+        except ImportError as error:
+            raise EngineError(f"OpenVINO cannot be imported ({error}); on x86, run pip install openvino") from error
+
+    def _infer(self, network: Network, batches: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [self._requests[network].infer(batch, share_inputs=True)[0] for batch in batches]
 
     def close(self) -> None:
         self._requests.clear()

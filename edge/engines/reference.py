@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from treescout.edge.engines.base import Engine, EngineError
+from treescout.edge.engines.base import Engine
+from treescout.edge.engines.errors import EngineError
 from treescout.edge.manifest import Precision
 
 MAX_ERROR: dict[Precision, float] = {"fp32": 0.01, "fp16": 0.05, "int8": 0.25}

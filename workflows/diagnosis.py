@@ -1,0 +1,69 @@
+"""`doctor`: what is installed, what will be used, and how to put right what is not working.
+
+This module loads without numpy or OpenCV, because their faults are among those that it has to report.
+"""
+
+import platform
+import re
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+from treescout.edge.engines.jetson import jetson_release
+from treescout.workflows.findings import Finding
+
+OLDEST_JETSON_LINUX = (36, 4)  # JetPack 6.1
+# In an order in which none needs a later one.
+LIBRARIES = {
+    "numpy": "numpy",
+    "cv2": "opencv-python-headless",
+    "scipy": "scipy",
+    "shapely": "shapely",
+    "pyproj": "pyproj",
+    "rasterio": "rasterio",
+    "pyogrio": "pyogrio",
+    "onnx": "onnx",
+}
+JETSON_OPENCV = (
+    'run pip uninstall opencv-python opencv-python-headless and pip install "numpy<2", in a venv made with '
+    "--system-site-packages; sudo apt install nvidia-jetpack installs JetPack's OpenCV"
+)
+
+
+def doctor(*, model: Path | str | None = None) -> list[Finding]:
+    """Examine this machine. Every engine that is ready gets its self-check, and nothing is built."""
+    libraries = list(_libraries())
+    findings = [*_system(), *libraries]
+    if all(finding.status != "fault" for finding in libraries):
+        from treescout.workflows.engine_checks import check_engines
+
+        findings += check_engines(model)
+    return findings
+
+
+def _system() -> Iterator[Finding]:
+    yield Finding("TreeScout", f"{version('treescout')} on Python {platform.python_version()}, {platform.platform()}")
+    if release := jetson_release():
+        numbers = tuple(map(int, re.findall(r"\d+", release)))
+        if numbers and numbers < OLDEST_JETSON_LINUX:
+            yield Finding("Jetson Linux", f"{release} is too old; flash JetPack 6.1 or later", "fault")
+        else:
+            yield Finding("Jetson Linux", release)
+
+
+def _libraries() -> Iterator[Finding]:
+    for module, package in LIBRARIES.items():
+        jetpacks_own = module == "cv2" and jetson_release()
+        try:
+            library = import_module(module)
+        except (ImportError, AttributeError, ValueError) as error:  # the last two: compiled for another numpy
+            remedy = JETSON_OPENCV if jetpacks_own else f"run pip install --force-reinstall --no-deps {package}"
+            yield Finding(module, f"cannot be imported ({error}); {remedy}", "fault")
+            continue
+        if jetpacks_own and not re.search(r"GStreamer:\s+YES", library.getBuildInformation()):
+            yield Finding(
+                module, f"{library.__version__} has no GStreamer, so it hides JetPack's; {JETSON_OPENCV}", "note"
+            )
+        else:
+            yield Finding(module, library.__version__)
