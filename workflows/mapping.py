@@ -13,7 +13,7 @@ from treescout.edge.buffer import Buffer
 from treescout.edge.bundle import Bundle
 from treescout.edge.config import Config
 from treescout.edge.documents import settings
-from treescout.edge.engines.selection import EngineChoice, PrecisionChoice, open_engine
+from treescout.edge.engines.selection import EngineChoice, PrecisionChoice
 from treescout.edge.errors import InputError
 from treescout.edge.finder import CrownFinder
 from treescout.edge.geodesy import MapGrid
@@ -21,6 +21,7 @@ from treescout.edge.loop import Loop
 from treescout.edge.progress import Progress, silent
 from treescout.edge.sources.base import Source
 from treescout.edge.sources.discovery import open_source
+from treescout.workflows.engines import ready_engine
 from treescout.workflows.summary import NO_TREES, Seconds, Summary, count_reasons, explain_species
 
 BUFFER, TREES, SUMMARY = "buffer.sqlite", "trees.gpkg", "summary.json"
@@ -54,7 +55,7 @@ def run(
     with _exclusive(out), _flight_buffer(out, frames, bundle, identity, named) as buffer:
         if (out / SUMMARY).exists() and (buffer_only or (out / TREES).exists()):
             return Summary.read(out / SUMMARY)
-        with open_engine(bundle, engine, precision) as networks:
+        with ready_engine(bundle, engine, precision, progress=progress) as networks:
             buffer.note(engine=networks.name, precision=networks.precision)
             card = bundle.manifest.finder
             finder = CrownFinder(networks.crown_maps, card.gsd_m, config.crown_threshold or card.threshold)
