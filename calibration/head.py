@@ -11,7 +11,8 @@ from treescout.edge.species import UNKNOWN, softmax
 
 FOLDS = 5
 PENALTIES = (0.003, 0.03, 0.3)
-MIN_PRECISION = 0.85  # of the crops that the head names at all
+MIN_PRECISION = 0.85  # of each species, among the crops that are given its name
+MIN_NAMED = 10  # fewer could be right by luck
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,12 @@ class FittedHead:
     weights: np.ndarray
     bias: np.ndarray
     temperature: float
-    min_confidence: float
+    min_confidence: list[float]
     accuracy: dict[str, float]  # cross-validated
 
 
 def fit_head(embeddings: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> FittedHead:
-    """Choose the penalty, the temperature and the threshold on folds that keep each group together."""
+    """Choose the penalty, the temperature and the thresholds on folds that keep each group together."""
     species, truth = np.unique(labels, return_inverse=True)
     names, group_numbers = np.unique(groups, return_inverse=True)
     if len(species) < 2 or len(names) < 2:
@@ -45,9 +46,12 @@ def fit_head(embeddings: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> 
     probabilities = softmax(trials[penalty] / temperature)
     guess, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
 
-    offered = species[guess] != UNKNOWN
-    min_confidence = _threshold(confidence[offered], (guess == truth)[offered])
-    named = offered & (confidence >= min_confidence)
+    # A threshold each, or one easy species would carry the wrong names of all the others.
+    min_confidence = [
+        1.0 if name == UNKNOWN else _threshold(confidence[guess == number], truth[guess == number] == number)
+        for number, name in enumerate(species)
+    ]
+    named = confidence > np.array(min_confidence)[guess]
     accuracy = {
         "macro-F1": macro_f1(truth, guess),
         "share named": named.mean(),
@@ -102,5 +106,6 @@ def _fit_temperature(logits: np.ndarray, truth: np.ndarray) -> tuple[float, floa
 def _threshold(confidence: np.ndarray, correct: np.ndarray) -> float:
     """The lowest confidence above which guesses reach MIN_PRECISION; 1 if there is none."""
     order = np.argsort(-confidence)
-    precise = np.cumsum(correct[order]) >= MIN_PRECISION * np.arange(1, len(order) + 1)
+    counts = np.arange(1, len(order) + 1)
+    precise = (np.cumsum(correct[order]) >= MIN_PRECISION * counts) & (counts >= MIN_NAMED)
     return max(0.5, round(float(confidence[order][precise].min(initial=1.0)), 4))

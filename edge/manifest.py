@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from treescout.edge.documents import Record
 
@@ -62,8 +62,14 @@ class HeadCard(Card):
     backbone_id: str
     species: list[str]
     temperature: PositiveFloat
-    min_confidence: float = Field(ge=0, le=1)
+    min_confidence: list[Annotated[float, Field(ge=0, le=1)]]  # for each species; at 1 it is never named
     regions: list[Region] = []  # none: it holds anywhere
+
+    @model_validator(mode="after")
+    def _one_threshold_a_species(self) -> "HeadCard":
+        if len(self.min_confidence) != len(self.species):
+            raise ValueError("min_confidence needs one value for each species")
+        return self
 
 
 class Gate(Record):

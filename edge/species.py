@@ -43,7 +43,7 @@ class SpeciesHead:
 
     def name(self, probabilities: np.ndarray, lonlat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each tree's species and the confidence in it, which is NaN where the species is unknown."""
-        confidence = probabilities.max(axis=1)
-        best = np.array(self.card.species, object)[probabilities.argmax(axis=1)]
-        known = (confidence >= self.card.min_confidence) & (best != UNKNOWN) & self.holds_at(lonlat)
+        confidence, guess = probabilities.max(axis=1), probabilities.argmax(axis=1)
+        best = np.array(self.card.species, object)[guess]
+        known = (confidence > np.array(self.card.min_confidence)[guess]) & (best != UNKNOWN) & self.holds_at(lonlat)
         return np.where(known, best, UNKNOWN), np.where(known, confidence, np.nan)

@@ -34,7 +34,7 @@ def test_the_default_head_holds_only_around_its_forests(bundle):
 
 def test_equation_16(bundle):
     card = bundle.manifest.head.model_copy(
-        update={"temperature": 2.0, "species": ["oak", "elm"], "min_confidence": 0.7}
+        update={"temperature": 2.0, "species": ["oak", "elm"], "min_confidence": [0.7, 0.7]}
     )
     head = SpeciesHead(card, np.array([[1.0, 2], [0, -1]]), np.array([0.5, -0.5]))
     probabilities = head.probabilities(np.array([[1.0, 1], [-1, 0], [1, 1]]))

@@ -58,7 +58,7 @@ def test_outside_the_heads_region_every_species_is_unknown_and_the_run_says_why(
 
 
 def test_a_head_that_holds_anywhere_names_trees(flight, bundle, tmp_path):
-    head = bundle.manifest.head.model_copy(update={"regions": [], "min_confidence": 0})
+    head = bundle.manifest.head.model_copy(update={"regions": [], "min_confidence": [0] * len(bundle.head().bias)})
     model = Bundle.seal(
         shutil.copytree(bundle.folder, tmp_path / "model"), bundle.manifest.model_copy(update={"head": head})
     )
