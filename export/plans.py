@@ -1,6 +1,10 @@
 """ONNX to TensorRT, on the GPU that will run the result. Needs no torch."""
 
 import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from treescout.edge.bundle import Bundle, graph_name
 from treescout.edge.engines.cache import CacheEntry, require_writable_cache
@@ -34,8 +38,29 @@ def build_plans(bundle: Bundle, precision: Precision, progress: Progress, *, ret
             raise EngineError(f"{failure.decode()} (in an earlier build; `treescout build` tries again)")
     for done, network in enumerate(missing):
         progress(f"Building {precision} engines", done, len(missing))
-        _build_into_cache(bundle, network, precision)
+        with _deferring_interrupt():
+            _build_into_cache(bundle, network, precision)
         progress(f"Building {precision} engines", done + 1, len(missing))
+
+
+@contextmanager
+def _deferring_interrupt() -> Iterator[None]:
+    """Ctrl-C would be raised within our logger, where TensorRT swallows it. Hold it until the plan is saved."""
+    usual = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield
+        return
+
+    def hold(*_: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        log.warning("Stopping once this engine is built. Press Ctrl-C again to stop now.")
+
+    signal.signal(signal.SIGINT, hold)
+    try:
+        yield
+    finally:
+        if signal.signal(signal.SIGINT, usual) is not hold:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _build_into_cache(bundle: Bundle, network: Network, precision: Precision) -> None:

@@ -41,14 +41,13 @@ class Context:
 
 
 class Stream:
+    handle = None
+
     def __init__(self):
+        self.handle = id(self)
         machine.current.adopt(self)
         machine.current.streams[self.handle] = self
         self.follows = set()
-
-    @property
-    def handle(self):
-        return id(self)
 
     def wait_for_event(self, event, /):
         machine.current.require_context()
