@@ -32,10 +32,11 @@ def write_geopackage(flight: FlightMap, path: Path) -> None:
     px, py = np.concatenate([each.placement.to_file(each.crowns.centres_px) for each in sightings]).astype(float).T
     observation_columns = {
         "frame": np.repeat(names, [len(each.crowns) for each in sightings]),
-        "tree_id": np.concatenate(flight.tree_of_crown) + 1,
+        "tree_id": flight.tree_of_crown + 1,
         "px": px.round(1),
         "py": py.round(1),
     }
+    observation_columns = {name: column[flight.tree_of_crown >= 0] for name, column in observation_columns.items()}
     with staged(path) as draft:
         _write_layer(draft, "trees", flight, trees.outlines_m, tree_columns)
         _write_layer(

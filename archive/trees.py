@@ -3,18 +3,27 @@
 from dataclasses import dataclass
 
 import numpy as np
-import shapely
+from scipy.spatial import cKDTree
 
+from treescout.archive.flight import SolvedFlight, solve_flight
+from treescout.archive.merging import Merged, merge_crowns
+from treescout.archive.ranking import best_of_each, quantile_of_each
 from treescout.edge.buffer import Buffer
+from treescout.edge.camera import Perspective
 from treescout.edge.frame import Sighting
 from treescout.edge.geodesy import MapGrid
 from treescout.edge.geometry import CrownGeometry, measure_crowns
 from treescout.edge.species import SpeciesHead
-from treescout.edge.tracking import Tracker
 from treescout.edge.views import VOTERS
 
-MAX_SHARED = 0.5  # two tracks with more of the smaller crown in common are one tree
 RADIUS_95 = 2.45  # standard deviations of a circular normal error
+CLEAR_SLOPE = 0.55  # a more oblique view may be blocked by a neighbour
+SEVERAL_VIEWS = 3
+MIN_SEEN_SHARE = 0.2  # of the frames that had a clear view
+FLAT_M = 1.2
+MIN_RELIEF_M = 3.0
+MAX_HEIGHT_SIGMA_M = 2.0
+TOP_QUANTILE = 0.7
 
 
 @dataclass(frozen=True)
@@ -39,83 +48,61 @@ class FlightMap:
     grid: MapGrid
     sightings: list[Sighting]
     trees: Trees
-    tree_of_crown: list[np.ndarray]  # for each sighting, the index of each crown's tree
+    tree_of_crown: np.ndarray  # through all the sightings in order; -1 for a crown that proved to be no tree
 
 
 def derive_map(buffer: Buffer, grid: MapGrid, head: SpeciesHead) -> FlightMap:
-    sightings, tracker = list(buffer.sightings()), Tracker()
-    track = np.concatenate([tracker.observe(sighting) for sighting in sightings])
-    frame_starts = np.cumsum([len(sighting.crowns) for sighting in sightings])[:-1]
-    quality = np.concatenate([sighting.quality for sighting in sightings])
+    flight = solve_flight(buffer)
+    merged = merge_crowns(flight)
+    views = np.bincount(np.unique(merged.owner * len(flight.sightings) + flight.frame) // len(flight.sightings))
+    height_m, flat = _heights_m(flight, merged)
+    real = ~flat & _confirmed(flight, merged, views)
 
-    xyz_m = tracker.tracks["xyz_m"]
-    outlines_m = np.concatenate(
-        [
-            _outlines_at(each, xyz_m[tracks])
-            for each, tracks in zip(sightings, np.split(track, frame_starts), strict=True)
-        ]
-    )[_best_of_each(track, quality, 1)]
-    standing, tree_of_track = np.unique(_absorb_overlaps(outlines_m, np.bincount(track, quality)), return_inverse=True)
-    tree, outlines_m = tree_of_track[track], outlines_m[standing]
-
-    geometry = measure_crowns(outlines_m)
+    geometry = measure_crowns(merged.outlines_m[real])
     lonlat = grid.to_lonlat(geometry.centre_m)
-    species, confidence = head.name(_vote(buffer, sightings, head, tree, quality), lonlat)
-    frame = np.repeat(np.arange(len(sightings)), [len(sighting.crowns) for sighting in sightings])
-    variance_m2 = np.linalg.eigvalsh(tracker.tracks["covariance"][standing, :2, :2])[:, -1]
-    trees = Trees(
-        outlines_m,
-        geometry,
-        lonlat,
-        species,
-        confidence,
-        views=np.bincount(np.unique([tree, frame], axis=1)[0]),
-        height_m=np.full(len(standing), np.nan),
-        position_error_m=RADIUS_95 * np.sqrt(variance_m2 + max(each.error_m for each in sightings) ** 2),
-    )
-    return FlightMap(grid, sightings, trees, np.split(tree, frame_starts))
+    species, confidence = head.name(_vote(buffer, flight, merged, head)[real], lonlat)
+    map_error_m = quantile_of_each(merged.owner, flight.map_error_m, 0.5, len(views))
+    variance_m2 = np.linalg.eigvalsh(merged.covariance[:, :2, :2])[:, -1] + map_error_m**2
+    error_m = RADIUS_95 * np.sqrt(variance_m2[real])
+    trees = Trees(merged.outlines_m[real], geometry, lonlat, species, confidence, views[real], height_m[real], error_m)
+    return FlightMap(grid, flight.sightings, trees, np.where(real, np.cumsum(real) - 1, -1)[merged.owner])
 
 
-def _outlines_at(sighting: Sighting, xyz_m: np.ndarray) -> np.ndarray:
-    """Each crown's outline on the map, measured at its tree's height and centred on its position."""
-    z_m = xyz_m[:, None, 2:]
-    outlines_m = sighting.placement.to_map(sighting.crowns.outlines_px, z_m)
-    return outlines_m - sighting.placement.to_map(sighting.crowns.centres_px[:, None], z_m) + xyz_m[:, None, :2]
+def _heights_m(flight: SolvedFlight, merged: Merged) -> tuple[np.ndarray, np.ndarray]:
+    """Each treetop's height above the ground, or NaN, and which of the crowns lie flat like shadows."""
+    ground_m = flight.ground.level_m(merged.xyz_m[:, :2])
+    top_m = quantile_of_each(merged.owner, flight.top_m, TOP_QUANTILE, len(ground_m)) - ground_m
+    measured = merged.covariance[:, 2, 2] < MAX_HEIGHT_SIGMA_M**2
+    middle_m = np.where(measured, merged.xyz_m[:, 2] - ground_m, np.nan)
+    highest_m = np.fmax(top_m, middle_m)
+    known = highest_m[~np.isnan(highest_m)]
+    flat = (highest_m < FLAT_M) & (len(known) > 0 and np.percentile(known, 75) > MIN_RELIEF_M)
+    # A surface below the crown's middle is the ground, seen through bare branches.
+    return np.where((top_m > FLAT_M) & ~(top_m < middle_m - MAX_HEIGHT_SIGMA_M), highest_m, np.nan), flat
 
 
-def _best_of_each(owner: np.ndarray, quality: np.ndarray, count: int) -> np.ndarray:
-    """The indices of each owner's `count` best entries, in order of owner."""
-    order = np.lexsort((-quality, owner))
-    return order[np.arange(len(order)) - np.searchsorted(owner[order], owner[order]) < count]
+def _confirmed(flight: SolvedFlight, merged: Merged, views: np.ndarray) -> np.ndarray:
+    """False for what was seen once, or hardly ever, where several frames had a clear view."""
+    clear = np.zeros(len(views), int)
+    index = cKDTree(merged.xyz_m[:, :2])
+    for view in (each.placement for each in flight.sightings):
+        if isinstance(view, Perspective):
+            near = np.array(index.query_ball_point(view.position_m[:2], CLEAR_SLOPE * view.height_m), int)
+            z_m = np.broadcast_to(merged.xyz_m[near, None, 2:], (len(near), merged.outlines_m.shape[1], 1))
+            rim_px = view.to_pixels(np.dstack([merged.outlines_m[near], z_m]))
+            clear[near] += ((rim_px > 0) & (rim_px < view.size_px)).all(axis=(1, 2))
+    return (clear < SEVERAL_VIEWS) | (views >= np.maximum(2, MIN_SEEN_SHARE * clear))
 
 
-def _absorb_overlaps(outlines_m: np.ndarray, support: np.ndarray) -> np.ndarray:
-    """For each outline, itself or the better supported one that it duplicates."""
-    crowns = shapely.polygons(outlines_m)
-    first, second = shapely.STRtree(crowns).query(crowns)
-    rank = np.argsort(np.argsort(-support, kind="stable"))
-    strong, weak = (each[rank[first] < rank[second]] for each in (first, second))
-    shared = shapely.area(shapely.intersection(crowns[strong], crowns[weak]))
-    same = shared > MAX_SHARED * np.minimum(shapely.area(crowns[strong]), shapely.area(crowns[weak]))
-    keeper = np.arange(len(crowns))
-    for _, kept, other in sorted(zip(rank[strong[same]], strong[same], weak[same], strict=True)):
-        if keeper[kept] == kept and keeper[other] == other:
-            keeper[other] = kept
-    return keeper
-
-
-def _vote(
-    buffer: Buffer, sightings: list[Sighting], head: SpeciesHead, tree: np.ndarray, quality: np.ndarray
-) -> np.ndarray:
+def _vote(buffer: Buffer, flight: SolvedFlight, merged: Merged, head: SpeciesHead) -> np.ndarray:
     """Each tree's species probabilities: the mean over its best embedded views, weighted by their quality."""
-    indices, probabilities, start = [], [np.empty((0, len(head.bias)))], 0
-    for sighting in sightings:
+    indices, probabilities = [], [np.empty((0, len(head.bias)))]
+    for sighting, crowns in zip(flight.sightings, flight.by_frame(np.arange(len(flight.frame))), strict=True):
         if embeddings := buffer.embeddings(sighting.name):
-            indices += [start + crown for crown in embeddings]
+            indices += crowns[list(embeddings)].tolist()
             probabilities.append(head.probabilities(np.array(list(embeddings.values()), np.float32)))
-        start += len(sighting.crowns)
-    embedded = np.array(indices, int)
-    best = _best_of_each(tree[embedded], quality[embedded], VOTERS)
-    votes = np.zeros((tree.max(initial=-1) + 1, len(head.bias)))
-    np.add.at(votes, tree[embedded[best]], np.concatenate(probabilities)[best] * quality[embedded[best], None])
+    owner, quality = merged.owner[indices], flight.quality[indices]
+    best = best_of_each(owner, quality, VOTERS)
+    votes = np.zeros((len(merged.xyz_m), len(head.bias)))
+    np.add.at(votes, owner[best], np.concatenate(probabilities)[best] * quality[best, None])
     return votes / np.maximum(votes.sum(axis=1, keepdims=True), 1e-9)

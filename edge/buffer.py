@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +13,15 @@ from treescout.edge.camera import Camera, Orthographic, Perspective, Placement
 from treescout.edge.errors import InputError
 from treescout.edge.files import staged
 from treescout.edge.frame import Sighting, Skipped, Views
-from treescout.edge.images import encode_jpeg
+from treescout.edge.images import decode_image, encode_jpeg
 from treescout.edge.outlines import RAYS, Crowns
+from treescout.edge.registration.features import FEATURE, TIE, Link
+from treescout.edge.registration.fix import Fix
+from treescout.edge.registration.registrar import Registration
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"TrSc", "big")
+THUMBNAIL_QUALITY = 80
 SCHEMA = Path(__file__).with_name("buffer.sql")
 
 
@@ -59,18 +64,20 @@ class Buffer:
         with self._transaction():
             self._db.executemany("INSERT OR REPLACE INTO flight VALUES (?, ?)", facts.items())
 
-    def add_frame(self, sighting: Sighting, views: Views) -> None:
+    def add_frame(self, sighting: Sighting, views: Views, registration: Registration | None) -> None:
         arrays = (each.astype("<f4").tobytes() for each in (sighting.crowns.outlines_px, sighting.crowns.scores))
         with self._transaction():
             frame_id = self._db.execute(
                 "INSERT INTO frames VALUES (NULL, ?, ?, ?, ?, ?)",
-                (sighting.name, _dump_placement(sighting.placement), sighting.error_m, *arrays),
+                (sighting.name, _to_json(sighting.placement), sighting.error_m, *arrays),
             ).lastrowid
             rows = zip(views.crowns.tolist(), views.embeddings.astype("<f2"), views.crops, strict=True)
             self._db.executemany(
                 "INSERT INTO views VALUES (?, ?, ?, ?)",
                 ((frame_id, crown, embedding.tobytes(), encode_jpeg(crop)) for crown, embedding, crop in rows),
             )
+            if registration:
+                self._add_photograph(frame_id, registration)
 
     def add_skipped(self, skipped: Skipped) -> None:
         with self._transaction():
@@ -89,12 +96,41 @@ class Buffer:
         rows = self._db.execute("SELECT name, placement, error_m, outlines_px, scores FROM frames ORDER BY id")
         for name, placement, error_m, outlines, scores in rows:
             crowns = Crowns(np.frombuffer(outlines, "<f4").reshape(-1, RAYS, 2), np.frombuffer(scores, "<f4"))
-            yield Sighting(name, _load_placement(placement), error_m, crowns)
+            yield Sighting(name, _from_json(placement), error_m, crowns)
+
+    def fixes(self) -> dict[str, Fix]:
+        rows = self._db.execute("SELECT name, fix FROM photographs JOIN frames ON id = frame_id ORDER BY id")
+        return {name: _from_json(fix) for name, fix in rows}
+
+    def features(self, frame: str) -> np.ndarray:
+        query = "SELECT features FROM photographs JOIN frames ON id = frame_id WHERE name = ?"
+        return np.frombuffer(self._db.execute(query, (frame,)).fetchone()[0], FEATURE)
+
+    def thumbnail(self, frame: str) -> np.ndarray:
+        query = "SELECT thumbnail FROM photographs JOIN frames ON id = frame_id WHERE name = ?"
+        return decode_image(self._db.execute(query, (frame,)).fetchone()[0])
+
+    def links(self) -> Iterator[Link]:
+        rows = self._db.execute("SELECT earlier, later, motion, anchors FROM links ORDER BY rowid")
+        for earlier, later, motion, anchors in rows:
+            turn, shift = np.frombuffer(motion, "<c16").tolist()
+            yield Link(earlier, later, turn, shift, np.frombuffer(anchors, TIE))
+
+    def linked(self, frame: str) -> list[str]:
+        query = "SELECT earlier FROM links WHERE later = :frame UNION SELECT later FROM links WHERE earlier = :frame"
+        return [name for (name,) in self._db.execute(query, {"frame": frame})]
 
     def embeddings(self, frame: str) -> dict[int, np.ndarray]:
         """The embedded crowns of one frame, by index."""
         query = "SELECT crown, embedding FROM views JOIN frames ON id = frame_id WHERE name = ?"
         return {crown: np.frombuffer(blob, "<f2") for crown, blob in self._db.execute(query, (frame,))}
+
+    def _add_photograph(self, frame_id: int | None, registration: Registration) -> None:
+        blobs = registration.features.tobytes(), encode_jpeg(registration.thumbnail, THUMBNAIL_QUALITY)
+        self._db.execute("INSERT INTO photographs VALUES (?, ?, ?, ?)", (frame_id, _to_json(registration.fix), *blobs))
+        for link in registration.links:
+            blobs = np.array([link.turn, link.shift], "<c16").tobytes(), link.anchors.tobytes()
+            self._db.execute("INSERT INTO links VALUES (?, ?, ?, ?)", (link.later, link.earlier, *blobs))
 
     def _transaction(self) -> sqlite3.Connection:
         if not self._writing:
@@ -116,15 +152,20 @@ class Buffer:
             raise InputError(f"{path} has buffer format {version}, which needs a newer TreeScout")
 
 
-def _dump_placement(placement: Placement) -> str:
-    return json.dumps(asdict(placement), default=np.ndarray.tolist)
+def _to_json(record: Placement | Fix) -> str:
+    return json.dumps(asdict(record), default=np.ndarray.tolist)
 
 
-def _load_placement(text: str) -> Placement:
-    fields = json.loads(text)
-    if "camera" not in fields:
-        return Orthographic(**{**fields, "file_from_window": np.array(fields["file_from_window"])})
-    camera = Camera(
-        **{name: tuple(each) if isinstance(each, list) else each for name, each in fields["camera"].items()}
+def _from_json(text: str) -> Any:
+    return json.loads(text, object_hook=_revive)
+
+
+def _revive(fields: dict[str, Any]) -> Any:
+    """The record that has these fields."""
+    kind = next(
+        each for each in (Camera, Perspective, Orthographic, Fix) if fields.keys() == each.__annotations__.keys()
     )
-    return Perspective(camera, np.array(fields["position_m"]), np.array(fields["rotation"]), fields["ground_m"])
+    for name, value in fields.items():
+        if isinstance(value, list):
+            fields[name] = np.array(value) if kind.__annotations__[name] is np.ndarray else tuple(value)
+    return kind(**fields)

@@ -8,11 +8,27 @@ CREATE TABLE flight (
 CREATE TABLE frames (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
-    placement TEXT NOT NULL,  -- JSON: a perspective camera or an orthomosaic window
+    placement TEXT NOT NULL,  -- JSON: a perspective camera as registered in flight, or an orthomosaic window
     error_m REAL NOT NULL,
     outlines_px BLOB NOT NULL,  -- float32, crowns x 24 x 2
     scores BLOB NOT NULL  -- float32
 );
+
+CREATE TABLE photographs (
+    frame_id INTEGER PRIMARY KEY REFERENCES frames,
+    fix TEXT NOT NULL,  -- JSON: the pose by the tags, and its errors
+    features BLOB NOT NULL,  -- records of registration.features.FEATURE
+    thumbnail BLOB NOT NULL  -- JPEG of a quarter of a megapixel, from which heights are measured
+);
+
+CREATE TABLE links (
+    later TEXT NOT NULL REFERENCES frames (name),
+    earlier TEXT NOT NULL REFERENCES frames (name),
+    motion BLOB NOT NULL,  -- complex128: turn and shift
+    anchors BLOB NOT NULL,  -- records of registration.features.TIE
+    PRIMARY KEY (later, earlier)
+);
+CREATE INDEX links_by_earlier ON links (earlier);
 
 CREATE TABLE views (
     frame_id INTEGER NOT NULL REFERENCES frames,

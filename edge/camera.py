@@ -4,10 +4,10 @@ Frames of reference:
 
 - pixels: x right, y down, with (0, 0) at the top-left corner of the file's top-left pixel;
 - camera: x right, y down, z along the view;
-- map: x east, y north, z up, in metres. z is 0 at the ground that the flight's heights refer to.
+- map: x east, y north, z up, in metres. z is above take-off, or above the sea if the tags have no other height.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -34,6 +34,16 @@ def camera_rotation(yaw_deg: float, pitch_deg: float, roll_deg: float, nadir_pit
     return _MAP_FROM_NED @ ned @ (_GIMBAL_FROM_CAMERA if nadir_pitch_deg else _AIRFRAME_FROM_CAMERA)
 
 
+def level_slopes(rays: np.ndarray, rotation: np.ndarray, readout: np.ndarray) -> np.ndarray:
+    """How far east and north each ray goes for each metre that it falls, under one pose or one each.
+
+    A rolling shutter reads the rows one after another while the camera moves, which shifts each ray in
+    proportion to its row.
+    """
+    turned = np.einsum("...ij,...j->...i", rotation[..., :2], rays + readout * rays[..., 1:]) + rotation[..., 2]
+    return turned[..., :2] / np.maximum(-turned[..., 2:], 0.05)
+
+
 def image_corners(width_px: float, height_px: float) -> np.ndarray:
     """From the top-left, clockwise."""
     return np.array([[0.0, 0], [width_px, 0], [width_px, height_px], [0, height_px]])
@@ -53,26 +63,16 @@ class Camera:
     def pinhole(cls, width_px: int, height_px: int, focal_px: float) -> "Camera":
         return cls(width_px, height_px, focal_px, (width_px / 2, height_px / 2))
 
-    def scaled(self, factor: float) -> "Camera":
-        """The same camera, after its images have been resized."""
-        return replace(
-            self,
-            width_px=round(self.width_px * factor),
-            height_px=round(self.height_px * factor),
-            focal_px=self.focal_px * factor,
-            centre_px=(self.centre_px[0] * factor, self.centre_px[1] * factor),
-        )
-
     def rays(self, xy_px: np.ndarray) -> np.ndarray:
-        """The direction of each pixel in the camera's frame, with z = 1."""
+        """x and y of each pixel's direction in the camera's frame, at z = 1."""
         ideal = seen = (xy_px - self.centre_px) / self.focal_px
         for _ in range(UNDISTORT_STEPS if any(self.distortion) else 0):
             radial, tangential = self._distortion_at(ideal)
             ideal = (seen - tangential) / radial
-        return np.concatenate([ideal, np.ones_like(ideal[..., :1])], axis=-1)
+        return ideal
 
-    def pixels(self, rays: np.ndarray) -> np.ndarray:
-        ideal = rays[..., :2] / rays[..., 2:]
+    def pixels(self, xyz: np.ndarray) -> np.ndarray:
+        ideal = xyz[..., :2] / xyz[..., 2:]
         if any(self.distortion):
             radial, tangential = self._distortion_at(ideal)
             ideal = ideal * radial + tangential
@@ -94,6 +94,8 @@ class Perspective:
     position_m: np.ndarray
     rotation: np.ndarray  # camera to map
     ground_m: float = 0.0  # z of the ground below
+    ground_slope: tuple[float, float] = (0.0, 0.0)  # its rise to the east and to the north
+    readout: tuple[float, float] = (0.0, 0.0)  # a rolling shutter's shear and stretch
 
     @property
     def size_px(self) -> tuple[int, int]:
@@ -113,16 +115,24 @@ class Perspective:
 
     def slopes(self, xy_px: np.ndarray) -> np.ndarray:
         """How far east and north each pixel's ray goes for each metre that it falls."""
-        rays = self.camera.rays(xy_px) @ self.rotation.T
-        return rays[..., :2] / np.maximum(-rays[..., 2:], 0.05)
+        return self.ray_slopes(self.camera.rays(xy_px))
+
+    def ray_slopes(self, rays: np.ndarray) -> np.ndarray:
+        return level_slopes(rays, self.rotation, np.array(self.readout))
 
     def to_map(self, xy_px: np.ndarray, z_m: float | np.ndarray | None = None) -> np.ndarray:
         """Where pixels lie, if they show something at this z; by default the ground."""
-        drop_m = self.position_m[2] - (self.ground_m if z_m is None else z_m)
-        return self.position_m[:2] + self.slopes(xy_px) * drop_m
+        slopes = self.slopes(xy_px)
+        if z_m is None:
+            return (
+                self.position_m[:2] + slopes * self.height_m / (1 + slopes @ self.ground_slope).clip(min=0.2)[..., None]
+            )
+        return self.position_m[:2] + slopes * (self.position_m[2] - z_m)
 
     def to_pixels(self, xyz_m: np.ndarray) -> np.ndarray:
-        return self.camera.pixels((xyz_m - self.position_m) @ self.rotation)
+        xyz = (xyz_m - self.position_m) @ self.rotation
+        xyz[..., :2] -= xyz[..., 1:2] / (1 + self.readout[1]) * self.readout
+        return self.camera.pixels(xyz)
 
     def to_file(self, xy_px: np.ndarray) -> np.ndarray:
         return xy_px

@@ -1,6 +1,6 @@
 """The settings of a run. docs/running.md describes each key."""
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from treescout.edge.documents import Record
 
@@ -14,7 +14,25 @@ class Calibration(Record):
     distortion: tuple[float, float, float, float, float] = (0, 0, 0, 0, 0)
 
 
+class Mount(Record):
+    """How the camera sits, against the angles in its tags or, if it has none, against straight down."""
+
+    yaw_deg: float = Field(0, ge=-360, le=360)
+    pitch_deg: float = Field(0, ge=-90, le=90)
+    roll_deg: float = Field(0, ge=-90, le=90)
+    lever_m: tuple[float, float, float] = (0, 0, 0)  # from the antenna to the lens: forward, right, down
+
+
+class Gps(Record):
+    """Standard deviations along each axis, in place of those that the tags imply."""
+
+    noise_m: PositiveFloat | None = None  # from frame to frame
+    bias_m: NonNegativeFloat | None = None  # shared by a whole flight
+
+
 class Config(Record):
+    mount: Mount = Mount()
+    gps: Gps = Gps()
     calibration: Calibration | None = None
     height_m: float | None = Field(None, ge=5, le=2000)  # above the ground, in place of the tags'
     max_tilt_deg: float = Field(25, gt=0, le=45)

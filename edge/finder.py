@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from treescout.edge.frame import Frame
 from treescout.edge.images import NO_DATA_BGR, resize
 from treescout.edge.outlines import CELL_PX, MAP_CHANNELS, Crowns, decode_crowns
-from treescout.edge.tiling import MARGIN_PX, MAX_TILE_PX, STRIDE_PX, snap_outwards, tile_cores
+from treescout.edge.tiling import MARGIN_PX, MAX_TILE_PX, STRIDE_PX, snap_outwards, tile_cores, within
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,11 @@ class CrownFinder:
     infer: Callable[[np.ndarray], np.ndarray]
     gsd_m: float
     threshold: float
+
+    def __call__(self, frame: Frame) -> Crowns:
+        """The crowns that a frame answers for, in its own pixels."""
+        crowns = self.find(frame.image, frame.canopy_gsd_m).scaled(1 / frame.image_scale)
+        return crowns if frame.core_px is None else crowns[within(crowns.centres_px, frame.core_px)]
 
     def find(self, image: np.ndarray, image_gsd_m: float) -> Crowns:
         """The crowns, in the pixels of `image`."""

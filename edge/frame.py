@@ -5,12 +5,23 @@ from functools import cached_property
 
 import numpy as np
 
-from treescout.edge.camera import Perspective, Placement
+from treescout.edge.camera import Orthographic, Perspective, Placement
 from treescout.edge.outlines import Crowns
+from treescout.edge.registration.fix import Fix
 
 MAX_GSD_M = 0.25
 EDGE_SHARE = 0.06  # of its size: a crown that comes this close to the frame's edge is taken to be cut by it
 TYPICAL_CROWN_HEIGHT_M = 10.0
+
+
+def too_coarse(gsd_m: float) -> str:
+    """Why imagery of this resolution cannot be used; empty if it can."""
+    if gsd_m <= MAX_GSD_M * 1.01:
+        return ""
+    return (
+        f"too coarse: {100 * gsd_m:.0f} cm a pixel, and the limit for finding crowns is {100 * MAX_GSD_M:.0f} cm; "
+        "use finer imagery"
+    )
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,7 @@ class Frame:
     placement: Placement
     error_m: float = 0.0  # of the placement against its neighbours', one standard deviation
     core_px: np.ndarray | None = None  # the box in which this frame answers for crowns, if not all of it
+    fix: Fix | None = None  # of a photograph, which is still to be registered
 
     @property
     def image_scale(self) -> float:
@@ -50,13 +62,14 @@ class Sighting:
     placement: Placement
     error_m: float
     crowns: Crowns
+    surface_m: np.ndarray | None = None  # z of each crown's foliage, once ties have measured it; or NaN
 
     @cached_property
-    def cut(self) -> np.ndarray:
-        """Which crowns run off the edge of the frame."""
+    def whole(self) -> np.ndarray:
+        """Which crowns do not run off the frame's edge. An orthomosaic holds all that there is of each."""
         low, high = np.hsplit(self.crowns.boxes_px, 2)
         clearance = np.minimum(low, self.placement.size_px - high)
-        return (clearance < EDGE_SHARE * (high - low)).any(axis=1)
+        return (clearance > EDGE_SHARE * (high - low)).all(axis=1) | isinstance(self.placement, Orthographic)
 
     @cached_property
     def slopes(self) -> np.ndarray:
@@ -65,7 +78,7 @@ class Sighting:
     @cached_property
     def quality(self) -> np.ndarray:
         """How good a view of its tree each crown is: whole, sure and near nadir."""
-        return np.where(self.cut, 0.25, 1.0) * np.sqrt(self.crowns.scores) / (1 + 2 * (self.slopes**2).sum(axis=1))
+        return np.where(self.whole, 1.0, 0.25) * np.sqrt(self.crowns.scores) / (1 + 2 * (self.slopes**2).sum(axis=1))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from treescout.edge.config import Calibration
 from treescout.edge.errors import UnusableFrameError
 from treescout.edge.metadata import Metadata
 
+MIN_SIDE_PX = 200
 FILM_DIAGONAL_MM = 43.27
 MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}  # by FocalPlaneResolutionUnit
 PLAUSIBLE_FOCAL = (0.25, 8.0)  # in image widths; outside this, the tags describe another size of image
@@ -15,12 +16,17 @@ THERMAL_SOURCES = ("drone-dji:ImageSource", "Camera:BandName", "exif:ImageDescri
 THERMAL_SIZES_PX = ((640, 512), (336, 256), (1280, 1024))
 
 
-def read_camera(metadata: Metadata, calibration: Calibration | None = None) -> Camera:
-    width_px, height_px = metadata.size_px
+def require_colour(metadata: Metadata) -> None:
     if metadata.bands < 3:
         raise UnusableFrameError("a single-band image; crowns are found in colour photographs")
     if _is_thermal(metadata):
         raise UnusableFrameError("a thermal image; crowns are found in colour photographs")
+
+
+def read_camera(metadata: Metadata, calibration: Calibration | None = None) -> Camera:
+    width_px, height_px = metadata.size_px
+    if min(metadata.size_px) < MIN_SIDE_PX:
+        raise UnusableFrameError(f"too small: {width_px} x {height_px} pixels, and the least is {MIN_SIDE_PX} a side")
     found = [calibration] if calibration else [read(metadata) for read in (_dji, _pix4d, _focal_plane, _film)]
     for each in filter(None, found):
         if calibration or PLAUSIBLE_FOCAL[0] < each.focal_px / each.width_px < PLAUSIBLE_FOCAL[1]:

@@ -1,12 +1,16 @@
 """What each vendor's tags say about where a camera was and how it was turned."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
 
 from treescout.edge.camera import camera_rotation
 from treescout.edge.errors import UnusableFrameError
 from treescout.edge.metadata import Metadata
+
+GIMBAL_SIGMA_DEG, AIRFRAME_SIGMA_DEG, UNTAGGED_SIGMA_DEG = 1.5, 4.0, 8.0
+RTK_FIXED, RTK_FLOAT, RTK_FLOAT_SIGMA_M = 50, range(32, 50), 0.4
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,9 @@ class PoseTags:
     altitude_m: float | None  # above the sea or the ellipsoid
     height_m: float | None  # above the take-off point or the ground
     rotation: np.ndarray | None  # camera to east-north-up, by true north
+    tilt_sigma_deg: float  # of that rotation
+    rtk_sigma_m: float | None  # if the position is an RTK fix
+    time_s: float | None  # by the camera's clock
 
 
 def read_pose(metadata: Metadata) -> PoseTags:
@@ -73,7 +80,9 @@ def read_pose(metadata: Metadata) -> PoseTags:
     altitude_m = metadata.number(*ALTITUDES)
     if altitude_m is None and (altitude_m := metadata.number("exif:GPSAltitude")) is not None:
         altitude_m *= -1 if metadata.tags.get("exif:gpsaltituderef") in (1, b"\x01") else 1
-    return PoseTags(lon, lat, altitude_m, metadata.number(*HEIGHTS), _rotation(metadata))
+    return PoseTags(
+        lon, lat, altitude_m, metadata.number(*HEIGHTS), *_rotation(metadata), _rtk_sigma_m(metadata), _time_s(metadata)
+    )
 
 
 def _degrees(metadata: Metadata, axis: str, negative: str, xmp_names: tuple[str, ...]) -> float | None:
@@ -84,11 +93,28 @@ def _degrees(metadata: Metadata, axis: str, negative: str, xmp_names: tuple[str,
     return -abs(degrees) if metadata.text(f"exif:GPS{axis}Ref").upper().startswith(negative) else degrees
 
 
-def _rotation(metadata: Metadata) -> np.ndarray | None:
+def _time_s(metadata: Metadata) -> float | None:
+    try:
+        return (
+            datetime.strptime(metadata.text("exif:DateTimeOriginal"), "%Y:%m:%d %H:%M:%S") - datetime.min
+        ).total_seconds()
+    except ValueError:
+        return None
+
+
+def _rtk_sigma_m(metadata: Metadata) -> float | None:
+    flag = metadata.number("drone-dji:RtkFlag") or 0
+    if flag == RTK_FIXED:
+        return max(metadata.number("drone-dji:RtkStdLon") or 0, metadata.number("drone-dji:RtkStdLat") or 0, 0.03)
+    return RTK_FLOAT_SIGMA_M if flag in RTK_FLOAT else None
+
+
+def _rotation(metadata: Metadata) -> tuple[np.ndarray | None, float]:
     for angles in ANGLES:
         yaw, pitch, roll = (metadata.number(name) for name in (angles.yaw, angles.pitch, angles.roll))
         # DJI's Mini 2 writes three zeros wherever its gimbal points.
         if yaw is not None and pitch is not None and (yaw or pitch or roll):
-            return camera_rotation(yaw, pitch, roll or 0, angles.nadir_pitch_deg)
+            sigma_deg = GIMBAL_SIGMA_DEG if angles.nadir_pitch_deg else AIRFRAME_SIGMA_DEG
+            return camera_rotation(yaw, pitch, roll or 0, angles.nadir_pitch_deg), sigma_deg
     heading = metadata.number(*HEADINGS)
-    return None if heading is None else camera_rotation(heading, -90, 0)
+    return None if heading is None else camera_rotation(heading, -90, 0), UNTAGGED_SIGMA_DEG

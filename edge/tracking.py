@@ -10,15 +10,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import cKDTree
 
-from treescout.edge.camera import Perspective, footprint
+from treescout.edge.camera import footprint
 from treescout.edge.frame import TYPICAL_CROWN_HEIGHT_M, Sighting
 from treescout.edge.spatial import GridIndex
 
-HEIGHT_SIGMA_M = 7.0
+HEIGHT_SIGMA_M, SURFACE_SIGMA_M = 7.0, 2.5
+MIDDLE_DEPTH_RADII = 0.4  # how far a crown's centre lies below its foliage
 CENTRE_SIGMA_M, CENTRE_SIGMA_RADII = 0.1, 0.15  # how well the finder places a whole crown
+OBLIQUE_SIGMA_RADII = 0.4
 CUT_SIGMA_RADII = 0.8
 LOG_SIZE_SIGMA = 0.25
 GATE = 13.8  # chi-squared with two degrees of freedom, 99.9%
+PRIOR_MISFITS = 20
 CANDIDATES = 6
 SEARCH_MARGIN_M = 25.0
 
@@ -34,28 +37,39 @@ class Rays:
     radius_m: np.ndarray  # as it appears on the ground
     variance_m2: np.ndarray
     whole: np.ndarray
+    z_m: np.ndarray  # of the crown, as far as this frame alone can tell
+    z_sigma_m: np.ndarray
 
     @classmethod
     def of(cls, sighting: Sighting) -> "Rays":
         placement, boxes = sighting.placement, sighting.crowns.boxes_px
         radius_m = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)) / 2 * placement.gsd_m
-        # The edge of an orthomosaic cuts a crown in the same way in every window.
-        whole = ~(sighting.cut & isinstance(placement, Perspective))
-        sigma_m = CENTRE_SIGMA_M + np.where(whole, CENTRE_SIGMA_RADII, CUT_SIGMA_RADII) * radius_m
+        # Seen from the side, a crown's outline is drawn out towards its top.
+        sigma_radii = CENTRE_SIGMA_RADII + OBLIQUE_SIGMA_RADII * (sighting.slopes**2).sum(axis=1)
+        sigma_m = CENTRE_SIGMA_M + np.where(sighting.whole, sigma_radii, CUT_SIGMA_RADII) * radius_m
+        surface_m = np.full(len(boxes), np.nan) if sighting.surface_m is None else sighting.surface_m
+        z_m = np.nan_to_num(surface_m - MIDDLE_DEPTH_RADII * radius_m, nan=placement.ground_m + TYPICAL_CROWN_HEIGHT_M)
+        z_sigma_m = np.where(np.isnan(surface_m), HEIGHT_SIGMA_M, SURFACE_SIGMA_M + MIDDLE_DEPTH_RADII * radius_m)
         design = np.dstack([np.broadcast_to(np.eye(2), (len(boxes), 2, 2)), sighting.slopes])
         landing_m = placement.to_map(sighting.crowns.centres_px, 0.0)
-        return cls(landing_m, design, radius_m, sigma_m**2 + sighting.error_m**2, whole)
+        return cls(landing_m, design, radius_m, sigma_m**2 + sighting.error_m**2, sighting.whole, z_m, z_sigma_m)
 
 
 class Tracker:
     def __init__(self) -> None:
         self._store = np.zeros(256, TRACK)
         self._count = 0
+        self._misfit, self._misfits = float(PRIOR_MISFITS), PRIOR_MISFITS
         self._index = GridIndex(SEARCH_MARGIN_M)
 
     @property
     def tracks(self) -> np.ndarray:
         return self._store[: self._count]
+
+    @property
+    def variance_factor(self) -> float:
+        """How much more, or less, whole crowns have scattered than the tracks' covariances assume."""
+        return self._misfit / self._misfits
 
     def observe(self, sighting: Sighting) -> np.ndarray:
         """The track of each crown; a crown that fits none starts one."""
@@ -64,7 +78,7 @@ class Tracker:
         known = np.flatnonzero(numbers >= 0)
         self._update(numbers[known], rays, known)
         new = np.flatnonzero(numbers < 0)
-        numbers[new] = self._start(rays, new, sighting.placement.ground_m + TYPICAL_CROWN_HEIGHT_M)
+        numbers[new] = self._start(rays, new)
         return numbers
 
     def _match(self, sighting: Sighting, rays: Rays) -> np.ndarray:
@@ -100,7 +114,10 @@ class Tracker:
     def _update(self, track: np.ndarray, rays: Rays, crown: np.ndarray) -> None:
         tracks, design = self.tracks[track], rays.design[crown]
         miss_m, spread = self._innovation(track, rays, crown)
-        gain = tracks["covariance"] @ design.transpose(0, 2, 1) @ np.linalg.inv(spread)
+        inverse = np.linalg.inv(spread)
+        self._misfit += np.einsum("pi,pij,pj,p->", miss_m, inverse, miss_m, rays.whole[crown]) / 2
+        self._misfits += int(rays.whole[crown].sum())
+        gain = tracks["covariance"] @ design.transpose(0, 2, 1) @ inverse
         tracks["xyz_m"] += np.einsum("pij,pj->pi", gain, miss_m)
         tracks["covariance"] -= gain @ design @ tracks["covariance"]
         tracks["whole_views"] += rays.whole[crown]
@@ -108,15 +125,15 @@ class Tracker:
         tracks["radius_m"] += share * (rays.radius_m[crown] - tracks["radius_m"])
         self.tracks[track] = tracks
 
-    def _start(self, rays: Rays, crown: np.ndarray, z_m: float) -> np.ndarray:
+    def _start(self, rays: Rays, crown: np.ndarray) -> np.ndarray:
         numbers = np.arange(self._count, self._count + len(crown))
         self._count += len(crown)
         if self._count > len(self._store):
             self._store = np.resize(self._store, 2 * self._count)
         along_ray = np.column_stack([-rays.design[crown, :, 2], np.ones(len(crown))])
         tracks = np.zeros(len(crown), TRACK)
-        tracks["xyz_m"] = np.pad(rays.landing_m[crown], [(0, 0), (0, 1)]) + along_ray * z_m
-        tracks["covariance"] = HEIGHT_SIGMA_M**2 * along_ray[:, :, None] * along_ray[:, None, :]
+        tracks["xyz_m"] = np.pad(rays.landing_m[crown], [(0, 0), (0, 1)]) + along_ray * rays.z_m[crown, None]
+        tracks["covariance"] = rays.z_sigma_m[crown, None, None] ** 2 * along_ray[:, :, None] * along_ray[:, None, :]
         tracks["covariance"] += rays.variance_m2[crown, None, None] * np.diag([1, 1, 0])
         tracks["radius_m"], tracks["whole_views"] = rays.radius_m[crown], rays.whole[crown]
         self.tracks[numbers] = tracks

@@ -7,7 +7,7 @@ import numpy as np
 VOTERS = 3
 MAX_VIEWS = 5
 FIT_TO_VOTE = 0.5
-CLEARLY_BETTER = 1.2
+CLEARLY_BETTER, AS_GOOD = 1.8, 0.9
 
 
 class BestViews:
@@ -19,8 +19,10 @@ class BestViews:
         chosen = []
         for index, (track, value) in enumerate(zip(tracks.tolist(), quality.tolist(), strict=True)):
             kept = self._kept[track]
-            better = value > CLEARLY_BETTER * max(kept, default=0) and len(kept) < MAX_VIEWS
-            if better or (value > FIT_TO_VOTE and len(kept) < VOTERS):
+            voters = sum(each > FIT_TO_VOTE for each in kept)
+            # Poor views never use up the room that good ones will need.
+            room = voters < VOTERS if value > FIT_TO_VOTE else len(kept) < MAX_VIEWS - VOTERS
+            if room and value > (CLEARLY_BETTER if value <= FIT_TO_VOTE else AS_GOOD) * max(kept, default=0):
                 kept.append(value)
                 chosen.append(index)
         return np.array(chosen, int)

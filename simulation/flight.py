@@ -45,7 +45,8 @@ class Survey(Record):
     height_m: float = Field(70, ge=30, le=300)
     overlap: float = Field(0.7, ge=0, le=0.95)
     image_px: tuple[int, int] = (1600, 1200)
-    gps_noise_m: float = Field(0.5, ge=0)
+    gps_noise_m: float = Field(0.5, ge=0)  # from frame to frame, along each axis
+    gps_bias_m: float = Field(0.0, ge=0)  # drawn once for the whole flight
     yaw_noise_deg: float = Field(1.0, ge=0)
 
     @property
@@ -82,6 +83,7 @@ def plan_shots(survey: Survey) -> list[Shot]:
         for side, seen in zip(survey.size_m, (along_m, across_m), strict=True)
     )
     z_m = survey.height_m + np.dot(survey.size_m, survey.slope) / 2
+    bias_m = np.append(rng.normal(0, survey.gps_bias_m, 2), 0)
     shots: list[Shot] = []
     for strip, y_m in enumerate(north):
         for x_m in east[::-1] if strip % 2 else east:
@@ -92,8 +94,8 @@ def plan_shots(survey: Survey) -> list[Shot]:
                 Shot(
                     name=f"DJI_{len(shots) + 1:04d}.JPG",
                     time=TAKE_OFF + timedelta(seconds=len(shots) * (east[1] - east[0]) / SPEED_M_S),
-                    truth=Perspective(survey.camera, position_m, rotation, position_m[:2] @ survey.slope),
-                    tagged_m=position_m + rng.normal(0, survey.gps_noise_m, 3) * (1, 1, 0.3),
+                    truth=Perspective(survey.camera, position_m, rotation, position_m[:2] @ survey.slope, survey.slope),
+                    tagged_m=position_m + bias_m + rng.normal(0, survey.gps_noise_m, 3) * (1, 1, 0.3),
                     tagged_yaw_deg=yaw_deg + rng.normal(0, survey.yaw_noise_deg),
                 )
             )
@@ -106,7 +108,7 @@ def write_flight(survey: Survey, folder: Path, progress: Progress = silent) -> N
     origin_m = grid.to_map(np.array([survey.lon, survey.lat]))
     (folder / "images").mkdir(parents=True)
     for done, shot in enumerate(shots, 1):
-        jpeg = _tagged_jpeg(render(park, shot.truth, survey.slope), shot, grid, origin_m)
+        jpeg = _tagged_jpeg(render(park, shot.truth), shot, grid, origin_m)
         (folder / "images" / shot.name).write_bytes(jpeg)
         progress("Simulating", done, len(shots))
     trees = [

@@ -11,13 +11,11 @@ STEP_M = 0.6
 COARSE = 2  # rays are traced at this fraction of the image's resolution
 
 
-def render(park: Park, view: Perspective, slope: tuple[float, float] = (0, 0)) -> np.ndarray:
-    """The picture from `view` of a park on the plane z = slope . xy. The ground is mirrored at its edges."""
+def render(park: Park, view: Perspective) -> np.ndarray:
+    """The picture from `view` of a park on its ground plane. The ground is mirrored at its edges."""
     width, height = view.size_px
     columns, rows = np.meshgrid(*((np.arange(side // COARSE) + 0.5) * side / (side // COARSE) for side in view.size_px))
-    slopes = view.slopes(np.dstack([columns, rows]))
-    above_m = view.position_m[2] - view.position_m[:2] @ slope
-    landing_m = view.position_m[:2] + slopes * (above_m / (1 + slopes @ slope))[..., None]
+    above_m, landing_m = view.height_m, view.to_map(np.dstack([columns, rows]))
 
     # Height above a plane is linear along a ray, so at height h a ray is at `landing + h * climb`.
     landing = (park.to_pixels(landing_m) - 0.5).astype(np.float32)
@@ -40,12 +38,17 @@ def render(park: Park, view: Perspective, slope: tuple[float, float] = (0, 0)) -
     return cv2.copyTo(raised, covered & (raised.max(axis=2) > 0), image)
 
 
-def silhouettes(park: Park, view: Perspective, slope: tuple[float, float] = (0, 0)) -> np.ndarray:
-    """Each tree's true outline in the picture, as polygons in pixels: the hull of its rim and its top."""
-    hulls = []
+def silhouettes(park: Park, view: Perspective) -> np.ndarray:
+    """Each tree's true outline in the picture, in pixels: its rim, and the rise from there to its top."""
+
+    def seen(xy_m: np.ndarray, height_m: float) -> np.ndarray:
+        ground_m = view.ground_m + (xy_m - view.position_m[:2]) @ view.ground_slope
+        return view.to_pixels(np.column_stack([xy_m, ground_m + height_m]))
+
+    outlines = []
     for tree in park.trees:
-        rim_m = shapely.get_coordinates(tree.outline_m)
-        xy_m = np.vstack([rim_m, tree.xy_m])
-        z_m = xy_m @ slope + np.append(np.full(len(rim_m), tree.outline_height_m), tree.height_m)
-        hulls.append(shapely.convex_hull(shapely.multipoints(view.to_pixels(np.column_stack([xy_m, z_m])))))
-    return np.array(hulls, object)
+        rim_px = seen(shapely.get_coordinates(tree.outline_m), tree.outline_height_m)
+        body_px = 0.8 * rim_px + 0.2 * rim_px.mean(axis=0)  # within the rim's ragged edge
+        rise = shapely.MultiPoint([*body_px, *seen(np.array([tree.xy_m]), tree.height_m)]).convex_hull
+        outlines.append(shapely.Polygon(shapely.union(shapely.Polygon(rim_px).buffer(0), rise).exterior))
+    return np.array(outlines, object)

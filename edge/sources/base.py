@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from treescout.edge.errors import UnusableFrameError
-from treescout.edge.frame import MAX_GSD_M, Frame, Skipped
+from treescout.edge.frame import Frame, Skipped
 from treescout.edge.geodesy import MapGrid
 
 MAX_READERS = 4
@@ -65,14 +65,6 @@ class Source(ABC):
 def require_on_map(grid: MapGrid, lon: float, lat: float) -> None:
     if not grid.holds(lon, lat):
         raise UnusableFrameError("too far from the other images to share a map with them; map it separately")
-
-
-def require_fine_enough(gsd_m: float) -> None:
-    if gsd_m > MAX_GSD_M * 1.01:
-        raise UnusableFrameError(
-            f"too coarse: {100 * gsd_m:.0f} cm a pixel, and the limit for finding crowns is "
-            f"{100 * MAX_GSD_M:.0f} cm; use finer imagery"
-        )
 
 
 def _in_order(

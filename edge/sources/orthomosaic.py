@@ -15,10 +15,10 @@ import shapely
 
 from treescout.edge.camera import Orthographic, image_corners
 from treescout.edge.errors import UnusableFrameError
-from treescout.edge.frame import Frame
+from treescout.edge.frame import Frame, too_coarse
 from treescout.edge.geodesy import MapGrid, middle_place
 from treescout.edge.images import NO_DATA_BGR
-from treescout.edge.sources.base import Source, require_fine_enough, require_on_map
+from treescout.edge.sources.base import Source, require_on_map
 from treescout.edge.sources.geotiff import GeoTiff, white_level
 from treescout.edge.tiling import MARGIN_PX, snap_outwards, tile_cores
 
@@ -81,7 +81,8 @@ class OrthomosaicSource(Source):
         for name, path in self.files.items():
             try:
                 raster = GeoTiff.open(path)
-                require_fine_enough(raster.gsd_m)
+                if reason := too_coarse(raster.gsd_m):
+                    raise UnusableFrameError(reason)
                 rasters[name] = raster
             except UnusableFrameError as fault:
                 self._faults[name] = fault

@@ -24,9 +24,9 @@ def test_crowns_appear_where_their_height_puts_them(slope):
     survey = Survey(seed=2, size_m=(50, 50), slope=slope, image_px=(800, 600))
     park, view = survey.park(), plan_shots(survey)[0].truth
     park.ground[:], park.raised[:] = 0, 255
-    pictured = render(park, view, slope)[..., 0] > 127
+    pictured = render(park, view)[..., 0] > 127
     expected = np.zeros(pictured.shape, np.uint8)
-    for hull in silhouettes(park, view, slope):
+    for hull in silhouettes(park, view):
         cv2.fillPoly(expected, [np.int32(shapely.get_coordinates(hull))], 1)
     assert (pictured & expected).sum() / (pictured | expected).sum() > 0.8
 

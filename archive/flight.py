@@ -1,0 +1,61 @@
+"""A flight after landing: every frame in its final place, and the heights in it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from treescout.archive.ground import Ground
+from treescout.archive.poses import adjust_flight
+from treescout.archive.relief import Relief, measure_relief
+from treescout.archive.stereo import HeightMap, choose_partner
+from treescout.edge.buffer import Buffer
+from treescout.edge.frame import Sighting
+
+
+@dataclass(frozen=True)
+class SolvedFlight:
+    """The arrays have one value a crown, through all the sightings in order."""
+
+    sightings: list[Sighting]
+    ground: Ground
+    frame: np.ndarray
+    quality: np.ndarray
+    whole: np.ndarray
+    top_m: np.ndarray
+    map_error_m: np.ndarray
+
+    def by_frame(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, np.searchsorted(self.frame, np.arange(1, len(self.sightings))))
+
+
+def solve_flight(buffer: Buffer) -> SolvedFlight:
+    poses = adjust_flight(buffer)
+    sightings, tops_m, open_points = [], [], []
+    for sighting in buffer.sightings():
+        relief = Relief.unknown(len(sighting.crowns))
+        if pose := poses.get(sighting.name):
+            sighting = replace(sighting, placement=pose.view, error_m=pose.error_m)
+            if partner := choose_partner(pose.view, {name: poses[name].view for name in buffer.linked(sighting.name)}):
+                heights = HeightMap(
+                    pose.view, buffer.thumbnail(sighting.name), poses[partner].view, buffer.thumbnail(partner)
+                )
+                relief = measure_relief(sighting, heights)
+        sightings.append(replace(sighting, surface_m=relief.surface_m))
+        tops_m.append(relief.top_m)
+        open_points.append(relief.open_points)
+
+    ground = Ground(np.concatenate(open_points))
+    sightings = [
+        replace(each, placement=ground.under(poses[each.name].view)) if each.name in poses else each
+        for each in sightings
+    ]
+    frame = np.repeat(np.arange(len(sightings)), [len(each.crowns) for each in sightings])
+    return SolvedFlight(
+        sightings,
+        ground,
+        frame,
+        quality=np.concatenate([each.quality for each in sightings]),
+        whole=np.concatenate([each.whole for each in sightings]),
+        top_m=np.concatenate(tops_m),
+        map_error_m=np.array([poses[each.name].map_error_m if each.name in poses else 0 for each in sightings])[frame],
+    )

@@ -1,0 +1,1 @@
+"""Placing photographs by their pixels, with their tags as a prior."""

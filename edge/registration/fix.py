@@ -1,0 +1,42 @@
+"""What a photograph's tags claim about its pose, and how far to believe them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from treescout.edge.camera import Perspective
+
+ASSUMED_HEIGHT_M = 100.0
+LANDED_S = 60.0
+OTHER_DATUM_M = 4.0
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Where a tag is missing, `view` holds a guess: straight down, north up, from ASSUMED_HEIGHT_M."""
+
+    view: Perspective
+    has_height: bool
+    has_heading: bool
+    position_sigma_m: tuple[float, float, float]  # the part of the error that changes from frame to frame
+    bias_m: float  # the horizontal part that a whole flight shares, which no adjustment can remove
+    tilt_sigma_deg: float
+    lever_m: tuple[float, float, float] = (0, 0, 0)  # from the antenna to the lens, in the camera's frame
+    time_s: float | None = None
+    datum_m: float | None = None  # the altitude of z = 0: the take-off's, or 0 if z is itself an altitude
+    takeoff: int = 0  # frames with the same number measure z from the same level
+
+    def following(self, last: "Fix") -> "Fix":
+        """This fix, numbered as the next of a card on which the drone may have landed in between."""
+        paused = self.datum_m != 0 and abs((self.time_s or 0) - (last.time_s or 0)) > LANDED_S
+        moved = abs((self.datum_m or 0) - (last.datum_m or 0)) > OTHER_DATUM_M
+        return replace(self, takeoff=last.takeoff + (paused or moved))
+
+    @property
+    def complete(self) -> bool:
+        return self.has_height and self.has_heading
+
+    @property
+    def error_m(self) -> float:
+        """How far the tags alone misplace the ground against other frames', one standard deviation."""
+        return float(np.hypot(self.position_sigma_m[0], 1.5 * self.view.height_m * np.radians(self.tilt_sigma_deg)))

@@ -1,0 +1,170 @@
+"""Registering each photograph against its neighbours as it arrives."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from treescout.edge.frame import Frame, Skipped, too_coarse
+from treescout.edge.registration.adjustment import Adjustment
+from treescout.edge.registration.features import (
+    MIN_TIES,
+    Link,
+    choose_anchors,
+    find_features,
+    fit_motion,
+    make_thumbnail,
+    match_features,
+    pixel_angle,
+)
+from treescout.edge.registration.fix import Fix
+from treescout.edge.spatial import GridIndex
+
+MAX_LINKS, MAX_TRIES = 3, 5
+RECENT = 3  # frames that count as neighbours in time
+WINDOW = 8  # frames adjusted together
+STEPS = 4
+MAX_HELD = 8
+MIN_TRACK_SIGMAS = 5  # the least GPS track, in its own noise, that gives a heading and a height
+TIED_ERROR_M = 0.7
+INDEX_CELL_M = 50.0
+
+
+@dataclass(frozen=True)
+class Registration:
+    """What registering one photograph adds to the flight's facts."""
+
+    fix: Fix
+    thumbnail: np.ndarray
+    features: np.ndarray
+    links: list[Link]  # to earlier frames
+
+
+class Registrar:
+    """Keeps every frame's fix and anchors. Features are larger, and are fetched with `recall` when needed."""
+
+    def __init__(self, recall: Callable[[str], np.ndarray], fixes: dict[str, Fix], links: Iterable[Link]) -> None:
+        self._recall = recall
+        self._fixes: dict[str, Fix] = {}
+        self._links: dict[str, list[Link]] = {}  # to earlier and later frames
+        self._names: list[str] = []
+        self._index = GridIndex(INDEX_CELL_M)
+        self._held: deque[tuple[Frame, Registration]] = deque()
+        for name, fix in fixes.items():
+            self._remember(name, fix, [])
+        for link in links:
+            self._remember_link(link)
+
+    def register(self, frames: Iterable[Frame | Skipped]) -> Iterator[tuple[Frame, Registration | None] | Skipped]:
+        """The frames, placed and in order. Each must be stored, for `recall`, before the next is asked for.
+
+        A photograph with no height or heading in its tags is held back until the GPS track gives them.
+        """
+        for frame in frames:
+            if isinstance(frame, Skipped):
+                yield frame
+            elif frame.fix is None:
+                yield frame, None
+            else:
+                last = next(reversed(self._fixes.values()), frame.fix)
+                self._held.append((frame, self._tie(frame, frame.fix.following(last))))
+                yield from self._release(MAX_HELD)
+        yield from self._release(0)
+
+    def _tie(self, frame: Frame, fix: Fix) -> Registration:
+        thumbnail = make_thumbnail(frame.image)
+        features, links = find_features(thumbnail, fix.view.camera), []
+        held = {each.name: registration.features for each, registration in self._held}
+        used = np.empty(0, int)
+        for other in self._neighbours(fix):
+            theirs = held[other] if other in held else self._recall(other)
+            ties = match_features(theirs, features, pixel_angle(fix.view.camera))
+            motion = fit_motion(ties, self._fixes[other], fix) if len(ties) else None
+            if motion is None or len(motion[2]) < MIN_TIES:
+                continue
+            turn, shift, ties = motion
+            anchors = choose_anchors(ties, self._anchored(other), used)
+            used = np.append(used, anchors["feature"][:, 1])
+            links.append(Link(other, frame.name, turn, shift, anchors))
+            if len(links) == MAX_LINKS:
+                break
+        self._remember(frame.name, fix, links)
+        return Registration(fix, thumbnail, features, links)
+
+    def _neighbours(self, fix: Fix) -> list[str]:
+        """The frames worth matching: the last one, the nearest of other passes, and then the last but one."""
+        view = fix.view
+        reach_m = 0.8 * max(view.size_px) * view.gsd_m
+        numbers = self._index.near(view.position_m[None, :2], reach_m).tolist()
+        away_m = {
+            number: np.hypot(*(other.view.position_m - view.position_m)[:2])
+            for number in numbers
+            if (other := self._fixes.get(self._names[number]))
+        }
+        near = sorted((number for number in away_m if away_m[number] < reach_m), key=away_m.__getitem__)
+        recent = sorted((number for number in near if number >= len(self._names) - RECENT), reverse=True)
+        others = [number for number in near if number not in recent]
+        return [self._names[number] for number in [*recent[:1], *others[:2], *recent[1:], *others[2:]][:MAX_TRIES]]
+
+    def _anchored(self, name: str) -> np.ndarray:
+        """The features of a frame that already anchor a link."""
+        used = (link.anchors["feature"][:, int(link.later == name)] for link in self._links[name])
+        return np.concatenate([np.empty(0, int), *used])
+
+    def _remember(self, name: str, fix: Fix, links: list[Link]) -> None:
+        self._index.add([len(self._names)], fix.view.position_m[None, :2])
+        self._names.append(name)
+        self._fixes[name], self._links[name] = fix, []
+        for link in links:
+            self._remember_link(link)
+
+    def _remember_link(self, link: Link) -> None:
+        self._links[link.earlier].append(link)
+        self._links[link.later].append(link)
+
+    def _release(self, patience: int) -> Iterator[tuple[Frame, Registration] | Skipped]:
+        while self._held:
+            frame, registration = self._held[0]
+            placed = self._place(frame, registration.fix)
+            if placed is None and len(self._held) <= patience:
+                return
+            self._held.popleft()
+            reason = _unplaceable(registration.fix) if placed is None else too_coarse(placed.placement.gsd_m)
+            if placed is None or reason:
+                self._forget(frame.name)
+                yield Skipped(frame.name, reason)
+            else:
+                links = [link for link in registration.links if link.earlier in self._fixes]
+                yield placed, replace(registration, links=links)
+
+    def _forget(self, name: str) -> None:
+        for link in self._links.pop(name):
+            other = link.earlier if link.later == name else link.later
+            self._links[other] = [each for each in self._links[other] if each is not link]
+        del self._fixes[name]
+
+    def _place(self, frame: Frame, fix: Fix) -> Frame | None:
+        """Adjust a frame with those tied nearest to it. Each is held by its own tags, so nothing drifts."""
+        names = [frame.name]
+        for name in names:
+            for link in reversed(self._links[name]):
+                names += [each for each in (link.earlier, link.later) if each not in names and len(names) < WINDOW]
+        fixes = {name: self._fixes[name] for name in names}
+        track_m = np.hypot(*np.ptp([each.view.position_m[:2] for each in fixes.values()], axis=0))
+        if not fix.complete and track_m < max(MIN_TRACK_SIGMAS * fix.position_sigma_m[0], 3):
+            return None
+
+        links = [link for name in names for link in self._links[name] if link.later == name and link.earlier in fixes]
+        view = Adjustment(fixes, links).solve(STEPS).view(frame.name)
+        if not (view.height_m > 1 and view.tilt_deg < 60):  # a false link
+            return replace(frame, error_m=fix.error_m) if fix.complete else None
+        return replace(frame, placement=view, error_m=TIED_ERROR_M if links else fix.error_m)
+
+
+def _unplaceable(fix: Fix) -> str:
+    missing = " or ".join(["height"] * (not fix.has_height) + ["heading"] * (not fix.has_heading))
+    return (
+        f"no {missing} in its tags, and no overlap with photographs from other places to work that out from: "
+        "map it together with the rest of its flight"
+    )
