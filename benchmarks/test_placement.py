@@ -21,9 +21,7 @@ def test_two_frames_put_the_same_ground_in_the_same_place(data, tmp_path, flight
     images = data / "flights" / flight / "images"
     assert not run(images, tmp_path).skipped
     gaps_m = ground_gaps_m(images, tmp_path)
-    print(
-        f"{flight}: {len(gaps_m)} pairs, median and 90th percentile {np.percentile(gaps_m, [50, 90]).round(2)} m"
-    )
+    print(f"{flight}: {len(gaps_m)} pairs, median and 90th percentile {np.percentile(gaps_m, [50, 90]).round(2)} m")
     assert np.median(gaps_m) <= limit_m
 
 

@@ -46,10 +46,10 @@ class MapGrid:
         return -self._projection.get_factors(lon, lat).meridian_convergence
 
     def to_map(self, lonlat: np.ndarray) -> np.ndarray:
-        return np.stack(self._from_lonlat.transform(*np.moveaxis(lonlat, -1, 0)), axis=-1)
+        return np.stack(self._from_lonlat.transform(lonlat[..., 0], lonlat[..., 1]), axis=-1)
 
     def to_lonlat(self, xy_m: np.ndarray) -> np.ndarray:
-        return np.stack(self._from_lonlat.transform(*np.moveaxis(xy_m, -1, 0), direction="INVERSE"), axis=-1)
+        return np.stack(self._from_lonlat.transform(xy_m[..., 0], xy_m[..., 1], direction="INVERSE"), axis=-1)
 
 
 def middle_place(lonlats: Sequence[tuple[float, float]]) -> int:

@@ -17,7 +17,7 @@ from treescout.edge.errors import UnusableFrameError
 MAX_XMP_BYTES = 1 << 20
 
 # Pillow's own `open` would refuse a 200 MP still as a decompression bomb, although no pixel is read here.
-_FORMATS = {
+_FORMATS: dict[bytes, Any] = {
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"II": TiffImagePlugin.TiffImageFile,
     b"MM": TiffImagePlugin.TiffImageFile,
@@ -93,7 +93,7 @@ def _xmp_tags(xmp: object) -> dict[str, str]:
     def short(qualified: str) -> str:
         return f"{prefixes.get(qualified.rpartition('}')[0])}:{local(qualified)}"
 
-    tags = {}
+    tags: dict[str, str] = {}
     for description in descriptions:
         tags |= {short(name): value for name, value in description.items()}
         for element in description:

@@ -26,4 +26,4 @@ def snap_outwards(box_px: np.ndarray, margin_px: float = 0) -> np.ndarray:
 
 
 def within(xy: np.ndarray, box: np.ndarray) -> np.ndarray:
-    return ((xy >= box[:2]) & (xy < box[2:])).all(axis=-1)
+    return np.all((xy >= box[:2]) & (xy < box[2:]), axis=1)

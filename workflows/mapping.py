@@ -50,7 +50,9 @@ def run(
         "model": bundle.id,
         "config": config.model_dump_json(exclude_defaults=True),
     }
-    named = {key: value for key, value in (("engine", engine), ("precision", precision)) if value != "auto"}
+    named: dict[str, str] = {
+        key: value for key, value in (("engine", engine), ("precision", precision)) if value != "auto"
+    }
 
     with _exclusive(out), _flight_buffer(out, frames, bundle, identity, named) as buffer:
         if (out / SUMMARY).exists() and (buffer_only or (out / TREES).exists()):

@@ -33,9 +33,10 @@ def solve_headings(fixes: Mapping[str, Fix], links: Sequence[Link]) -> np.ndarra
     steps = places[earlier] - places[later]
 
     pairs, frames = np.arange(len(links)), np.arange(len(fixes))
-    values = [[link.turn for link in links], -np.ones(len(links)), [link.shift for link in links], np.ones(len(fixes))]
+    turns, shifts = np.array([(link.turn, link.shift) for link in links]).T
+    values = np.concatenate([turns, -np.ones(len(links)), shifts, np.ones(len(fixes))])
     rows = np.concatenate([pairs, pairs, len(links) + pairs, 2 * len(links) + frames])
-    design = sparse.csr_array((np.concatenate(values), (rows, np.concatenate([later, earlier, later, frames]))))
+    design = sparse.csr_array((values, (rows, np.concatenate([later, earlier, later, frames]))))
     wanted = np.concatenate([np.zeros(len(links)), steps, heights_m])
     sigmas = np.concatenate(
         [

@@ -49,7 +49,7 @@ class DistillationSamples:
     side_px: int
 
     def __call__(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        index = rng.integers(len(self.crops))
+        index = int(rng.integers(len(self.crops)))
         crop = np.ascontiguousarray(np.rot90(self.crops[index], int(rng.integers(4)))[:: rng.choice([-1, 1])])
         box = np.abs([0, 0, 1, 1] - rng.uniform(0, MAX_TRIM, 4)) * np.tile(crop.shape[1::-1], 2)
         image = vary_appearance(cut_crops(crop, box[None], self.side_px)[0], rng, strength=0.3)

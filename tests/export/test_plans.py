@@ -49,6 +49,8 @@ def test_graphs_keep_to_what_tensorrt_10_3_takes(bundle, network, precision):
             assert not attributes.get("antialias")
         elif node.op_type in ("ReduceMean", "Squeeze", "Unsqueeze", "LayerNormalization"):
             assert set(node.input[1:]) <= constants.keys()
+        elif node.op_type == "Slice":
+            assert set(node.input[3:4]) <= constants.keys()  # its axes
 
 
 @pytest.fixture
