@@ -10,7 +10,7 @@ from treescout.archive.ranking import quantile_of_each
 from treescout.edge.camera import Perspective, footprint
 
 CELL_M = 4.0
-LOW_QUANTILE = 0.2
+LOW_QUANTILE = 0.15
 PATCH_CELLS = 50
 MIN_TOLERANCE_M = 0.4
 MIN_PLANAR_SHARE = 0.45

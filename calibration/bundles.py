@@ -11,7 +11,9 @@ from treescout.calibration.gates import EMBEDDING_CRITERION, finder_criterion
 from treescout.calibration.int8 import quantize
 from treescout.calibration.ranges import RangeMethod
 from treescout.calibration.samples import MAX_CROPS, Samples, split_samples, spread
-from treescout.edge.bundle import Bundle, graph_name
+from treescout.edge.bundle import REFERENCE, Bundle, graph_name
+from treescout.edge.engines.onnxruntime import open_session
+from treescout.edge.engines.reference import Reference, relative_error
 from treescout.edge.errors import InputError
 from treescout.edge.manifest import NETWORKS
 from treescout.edge.progress import Progress
@@ -46,8 +48,11 @@ def calibrate_bundle(
         calibration, held_out = batches[network]
         if calibration:
             name, original = graph_name(network, "int8"), bundle.graph(network, "fp32")
-            model, gates[name] = quantize(original, calibration, held_out, criteria[network], ranges, progress)
+            model, gate = quantize(original, calibration, held_out, criteria[network], ranges, progress)
             onnx.save(model, folder / name)
+            inputs, expected = Reference.load(bundle.file(REFERENCE)).cases()[network]
+            (output,) = open_session(model.SerializeToString(), literal=True).run(None, {"images": inputs})
+            gates[name] = gate.model_copy(update={"reference_error": round(relative_error(output, expected), 4)})
     return Bundle.seal(folder, bundle.manifest.model_copy(update={"gates": gates}))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from treescout.calibration.layers import Layer
 
 LEVELS = 127
+DENSE_WEIGHT_LEVELS = 63  # x86 without VNNI adds pairs of products in 16 bits, which full 8-bit weights overflow
 TINY = 1e-6
 QUIETEST_CHANNEL = 1e-3  # of the loudest: one that was dead in calibration is not amplified without bound
 
@@ -57,7 +58,8 @@ def plan_layer(layer: Layer, method: Method) -> Plan:
     gains = _equalising_gains(layer) if method.equalise else np.ones_like(layer.peaks)
     samples, weight = layer.samples * gains, layer.weight / _by_input(layer, gains)
     input_scale = max(RANGES[method.ranges](samples, float((layer.peaks * gains).max())), TINY) / LEVELS
-    weight_scales = np.abs(weight).max(axis=(1, 2, 3)).clip(min=TINY) / LEVELS
+    levels = LEVELS if layer.depthwise else DENSE_WEIGHT_LEVELS
+    weight_scales = np.abs(weight).max(axis=(1, 2, 3)).clip(min=TINY) / levels
 
     # Rounding and clipping shift each output's mean, and the bias can take that shift back.
     exact = weight * _by_input(layer, samples.mean(axis=0))

@@ -79,6 +79,7 @@ class Gate(Record):
     value: float
     required: float
     int8_share: float = 0.0  # of the multiply-adds
+    reference_error: float | None = None  # what the self-check should find, if an engine computes the graph truly
     method: str | None = None
     float_layers: list[str] = []
 

@@ -42,3 +42,13 @@ def cast_shadows(image: np.ndarray, canopy: np.ndarray, rng: np.random.Generator
     weight = cv2.GaussianBlur(shadow.astype(np.float32), (0, 0), rng.uniform(0.6, 1.5))
     skylight = rng.uniform(0.2, 0.55) * np.array([rng.uniform(1.0, 1.5), 1.0, 0.9])
     return cv2.blendLinear(cv2.transform(image, np.diag(skylight)), image, weight, 1 - weight)
+
+
+def paste_foliage(image: np.ndarray, donor: np.ndarray, crowns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Lay the donor's `crowns` over the image, thinned so that the ground shows through them as it does from a drone."""
+    grey = cv2.GaussianBlur(cv2.cvtColor(donor, cv2.COLOR_BGR2GRAY).astype(np.float32), (0, 0), rng.uniform(0.6, 1.8))
+    sunlit = grey - cv2.blur(grey, (25, 25))
+    inside = cv2.GaussianBlur(crowns.astype(np.float32), (0, 0), rng.uniform(2, 6))
+    density = sunlit / (sunlit[crowns].std() + 1) + 4 * (inside - 1) + rng.uniform(0.3, 2.5)
+    weight = ((2 * density).clip(0, 1) * crowns).astype(np.float32)
+    return cv2.blendLinear(vary_appearance(donor, rng, 0.8), image, weight, 1 - weight)

@@ -51,6 +51,8 @@ class FinderRecipe(Record):
     pretrained: bool = True
     gsd_m: PositiveFloat = 0.1
     crop_px: SidePx = 256
+    pasted: float = Field(0.0, ge=0, le=1)
+    start: Path | None = None  # a training folder or bundle, relative to the working directory
 
 
 class SpeciesSet(DataSet):

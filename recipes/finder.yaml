@@ -1,4 +1,4 @@
-# The default bundle's crown finder. Nothing here comes from the sites of crowns/neon-benchmark.
+# The first stage of the default finder. Nothing here comes from the sites of crowns/neon-benchmark.
 network: finder
 licence: CC-BY-NC-4.0  # because of Bonn's labels
 gsd_m: 0.1

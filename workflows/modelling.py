@@ -1,7 +1,6 @@
 """`train`, `export` and `calibrate`: from data to a bundle."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +24,7 @@ from treescout.edge.sources.discovery import open_source
 from treescout.model.finder.labels import read_coco
 from treescout.model.recipes import FinderRecipe, Recipe
 from treescout.simulation.park import make_park
+from treescout.workflows.extras import require_torch
 
 REFERENCE_PX, REFERENCE_CROPS = 320, 8
 MAX_CROP_FILE_PX = 1024
@@ -35,7 +35,7 @@ def train(recipe: Path | str, out: Path | str, *, data: Path | str | None = None
 
     The recipe's paths are relative to `data`, or by default to the recipe's own folder.
     """
-    _require_torch("train")
+    require_torch("train")
     recipe, out = Path(recipe), Path(out)
     plan: Recipe = read_document(recipe, Recipe)  # type: ignore[arg-type]
     kept = out / "recipe.yaml"
@@ -65,7 +65,7 @@ def export(
     progress: Progress = silent,
 ) -> Manifest:
     """Make a bundle in `out` from folders that `train` left. What they lack is taken from `model`."""
-    _require_torch("export")
+    require_torch("export")
     import_onnxruntime()  # before the exporter does, with its reporting on
     from treescout.export.bundling import export_bundle
 
@@ -119,8 +119,3 @@ def _sample(source: Path, finder: CrownFinder, manifest: Manifest, config: Confi
             )
         crops.append(resize(image, card.input_px, card.input_px))
     return Samples(crops=crops)
-
-
-def _require_torch(command: str) -> None:
-    if not all(map(find_spec, ("torch", "timm", "onnxscript", "transformers"))):
-        raise InputError(f'`treescout {command}` needs PyTorch: install the `train` extra, pip install ".[train]"')

@@ -29,7 +29,7 @@ class Engine(ABC):
     name: ClassVar[EngineName]
 
     def __init__(self, bundle: Bundle, precision: Precision) -> None:
-        self.card = bundle.manifest.treespecvit
+        self.card, self.gates = bundle.manifest.treespecvit, bundle.manifest.gates
         self.precision = precision
 
     @classmethod

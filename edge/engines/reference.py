@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from treescout.edge.bundle import graph_name
 from treescout.edge.engines.base import Engine
 from treescout.edge.engines.errors import EngineError
-from treescout.edge.manifest import Precision
+from treescout.edge.manifest import Network, Precision
 
 MAX_ERROR: dict[Precision, float] = {"fp32": 0.01, "fp16": 0.05, "int8": 0.25}
+INT8_LEEWAY = 1.5  # engines round differently from each other
 
 
 def relative_error(output: np.ndarray, expected: np.ndarray) -> float:
@@ -36,17 +38,23 @@ class Reference:
     def save(self, path: Path) -> None:
         np.savez_compressed(path, **vars(self))
 
+    def cases(self) -> dict[Network, tuple[np.ndarray, np.ndarray]]:
+        return {"finder": (self.images, self.maps), "treespecvit": (self.crops, self.embeddings)}
+
     def check(self, engine: Engine) -> float:
-        """The larger of the two networks' errors. Raises if it is too large for the engine's precision."""
-        errors = {
-            "finder": relative_error(engine.crown_maps(self.images), self.maps),
-            "TreeSpecViT": relative_error(engine.embed(self.crops), self.embeddings),
-        }
-        limit = MAX_ERROR[engine.precision]
-        for network, error in errors.items():
+        """The larger of the two networks' errors. Raises if one is more than its graph accounts for."""
+        errors = []
+        for (network, (inputs, expected)), infer in zip(
+            self.cases().items(), (engine.crown_maps, engine.embed), strict=True
+        ):
+            error, limit = relative_error(infer(inputs), expected), MAX_ERROR[engine.precision]
+            gate = engine.gates.get(graph_name(network, engine.precision))
+            if gate and gate.reference_error:
+                limit = min(limit, INT8_LEEWAY * gate.reference_error)
             if not error <= limit:  # NaN fails too
                 raise EngineError(
                     f"{engine.name} at {engine.precision} disagrees with the bundle's reference: "
-                    f"the {network} error is {error:.3f}, and the limit is {limit}"
+                    f"the {network} error is {error:.3f}, and the limit is {limit:.3f}"
                 )
-        return max(errors.values())
+            errors.append(error)
+        return max(errors)

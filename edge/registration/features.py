@@ -1,6 +1,8 @@
 """Corner features of a photograph, and the links that they make between two."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,13 +14,14 @@ from treescout.edge.registration.fix import Fix
 
 FEATURE_PIXELS = 250_000
 FEATURES = 900
+SPREAD_CELL_PX = 130
 CONTRAST_WINDOW_PX = 63
 FLAT_CONTRAST = 10.0  # grey levels: fainter texture than this is not turned up
 CANDIDATES = 3
 MAX_DISTANCE = 64  # bits of 256
 MAX_RATIO = 0.9  # of the best match's distance to the second best's
 MAX_TWIST_DEG = 20
-EPIPOLAR_PX = 2.0
+EPIPOLAR_PX = 3.0
 PLANE_PX = 6.0
 MIN_TIES = 14
 ANCHOR_GRID = 6
@@ -60,8 +63,8 @@ def find_features(thumbnail: np.ndarray, camera: Camera) -> np.ndarray:
     window = (CONTRAST_WINDOW_PX, CONTRAST_WINDOW_PX)
     detail = cv2.GaussianBlur(grey, (5, 5), 0.8) - cv2.blur(grey, window)
     even = (128 + 45 * detail / (cv2.blur(np.abs(detail), window) + FLAT_CONTRAST)).clip(0, 255).astype(np.uint8)
-    orb = cv2.ORB.create(FEATURES, scaleFactor=1.25, nlevels=4, edgeThreshold=16, fastThreshold=15)
-    corners, descriptors = orb.detectAndCompute(even, None)
+    orb = cv2.ORB.create(3 * FEATURES, scaleFactor=1.25, nlevels=4, edgeThreshold=16, fastThreshold=10)
+    corners, descriptors = orb.compute(even, _spread_out(orb.detect(even)))
 
     features = np.zeros(len(corners), FEATURE)
     if corners:
@@ -69,6 +72,16 @@ def find_features(thumbnail: np.ndarray, camera: Camera) -> np.ndarray:
         features["ray"] = camera.rays(shares * (camera.width_px, camera.height_px))
         features["angle_deg"], features["descriptor"] = [corner.angle for corner in corners], descriptors
     return features
+
+
+def _spread_out(corners: Sequence[Any]) -> list[Any]:
+    """The strongest corner of each cell, then the second strongest, and so on. Bunched ties let a frame warp."""
+    if len(corners) <= FEATURES:
+        return list(corners)
+    cell = (cv2.KeyPoint.convert(corners) // SPREAD_CELL_PX).astype(int) @ (1, 1000)
+    order = np.lexsort(([-corner.response for corner in corners], cell))
+    rank = np.arange(len(order)) - np.searchsorted(cell[order], cell[order])
+    return [corners[index] for index in order[np.argsort(rank, kind="stable")[:FEATURES]]]
 
 
 def match_features(earlier: np.ndarray, later: np.ndarray, pixel: float) -> np.ndarray:

@@ -9,13 +9,14 @@ import shapely
 
 from treescout.edge.images import NO_DATA_BGR
 from treescout.edge.outlines import CANOPY_CELL_PX, CELL_PX, MIN_SIDE_PX
-from treescout.model.augment import cast_shadows, turn_to_autumn, vary_appearance
+from treescout.model.augment import cast_shadows, paste_foliage, turn_to_autumn, vary_appearance
 from treescout.model.finder.labels import LabelledImage
 from treescout.model.recipes import Sampling
 
 CENTRE_SIGMA = 0.2  # of a crown's width
 MIN_VISIBLE = 0.2  # a crown with less of it in the crop is canopy, but has no centre
 TYPICAL_CROWN_PX = 45
+MAX_PASTED = 4
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,17 @@ class FinderSamples:
     sets: Sequence[TrainingSet]
     gsd_m: float
     crop_px: int
+    pasted: float = 0.0  # the share of crops that get crowns from another
 
     def __call__(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        chosen = self.sets[_draw([each.sampling.share for each in self.sets], rng)]
-        source = chosen.images[_draw([each.image.size for each in chosen.images], rng)]
-        zoom = source.gsd_m / self.gsd_m * np.exp(rng.uniform(*np.log(chosen.sampling.zoom)))
-        image, pictured, crowns, outlined = self._cut(source, zoom, rng)
+        chosen = self._draw_set(rng)
+        image, pictured, crowns, outlined = self._cut(chosen, rng)
+        if self.pasted and rng.random() < self.pasted:
+            donor, _, extra, _ = self._cut(self._draw_set(rng), rng)
+            extra = self._fitting(extra, crowns, pictured, rng)
+            if (pasted := _paint(extra, self.crop_px)).any():
+                image = paste_foliage(image, donor, pasted, rng)
+                crowns, outlined = np.append(crowns, extra), np.append(outlined, np.ones(len(extra), bool))
 
         canopy = _paint(crowns, self.crop_px)
         if rng.random() < 0.25:
@@ -56,7 +62,21 @@ class FinderSamples:
             **crown_targets(self._visible_boxes(crowns), _pool(trust, CELL_PX)),
         }
 
-    def _cut(self, source: LabelledImage, zoom: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    def _draw_set(self, rng: np.random.Generator) -> TrainingSet:
+        return self.sets[_draw([each.sampling.share for each in self.sets], rng)]
+
+    def _fitting(
+        self, extra: np.ndarray, crowns: np.ndarray, pictured: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """A few of the `extra` crowns that would stand on open ground in the picture."""
+        x, y = shapely.get_coordinates(shapely.centroid(extra)).clip(0, self.crop_px - 1).astype(int).T
+        shared = shapely.area(shapely.intersection(shapely.envelope(extra)[:, None], shapely.envelope(crowns)))
+        free = (shared < 0.25 * np.minimum(shapely.area(extra)[:, None], shapely.area(crowns))).all(axis=1)
+        return rng.permutation(extra[free & pictured[y, x]])[:MAX_PASTED]
+
+    def _cut(self, chosen: TrainingSet, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        source = chosen.images[_draw([each.image.size for each in chosen.images], rng)]
+        zoom = source.gsd_m / self.gsd_m * np.exp(rng.uniform(*np.log(chosen.sampling.zoom)))
         # The box of a turned ellipse is only roughly that of its crown, so boxes turn freely less often.
         freely = rng.random() < (0.6 if source.outlined.all() else 0.2)
         angle = rng.uniform(0, 2 * np.pi) if freely else rng.integers(4) * np.pi / 2

@@ -21,12 +21,13 @@ from treescout.model.finder.samples import FinderSamples, TrainingSet
 from treescout.model.fitting import fit
 from treescout.model.recipes import FinderRecipe
 from treescout.model.trunk import TRUNK_CREDIT
-from treescout.model.weights import save_weights
+from treescout.model.weights import load_weights, save_weights
 from treescout.simulation.flight import Survey, plan_shots
 from treescout.simulation.render import render, silhouettes
 
 THRESHOLDS = np.arange(20, 71, 2) / 100
 BOX_IOU = 0.4
+F1_GIVEN_UP = 0.02
 FIRST_PARK_SEED = 1_000_000  # far from the seeds that the demo, tests and users take
 
 
@@ -44,12 +45,22 @@ def train_finder(recipe: FinderRecipe, data: Path, out: Path, progress: Progress
         sets.append(TrainingSet(list(_simulated_images(recipe.simulated.parks)), recipe.simulated))
 
     torch.manual_seed(recipe.schedule.seed)
-    network = FinderNetwork(recipe.pretrained)
-    fit(FinderLoss(network), FinderSamples(sets, recipe.gsd_m, recipe.crop_px), recipe.schedule, out, progress)
+    network = FinderNetwork(recipe.pretrained and not recipe.start)
+    if recipe.start:
+        load_weights(network, recipe.start / "finder.safetensors")
+    fit(
+        FinderLoss(network),
+        FinderSamples(sets, recipe.gsd_m, recipe.crop_px, recipe.pasted),
+        recipe.schedule,
+        out,
+        progress,
+    )
     save_weights(network, out / "finder.safetensors")
 
     scores = {name: _box_f1(network, recipe.gsd_m, images) for name, images in validation.items()}
-    best = int(np.mean(list(scores.values()), axis=0).argmax())
+    # Validation images come from the training sites. Elsewhere scores run lower, so lean towards finding crowns.
+    mean = np.mean(list(scores.values()), axis=0)
+    best = int((mean >= mean.max() - F1_GIVEN_UP).argmax())
     card = FinderCard(
         licence=recipe.licence,
         trained_on=[entry.cited() for entry in recipe.data] + [TRUNK_CREDIT] * recipe.pretrained,
