@@ -9,7 +9,7 @@ import pytest
 
 from treescout.workflows import Survey, simulate
 
-SIZES_M = {200: (250, 300), 2000: (830, 1090)}
+SIZES_M = {200: (235, 265), 2000: (690, 895)}
 
 
 def long_survey(frames):

@@ -15,8 +15,8 @@ from treescout.edge.files import staged
 from treescout.edge.frame import Sighting, Skipped, Views
 from treescout.edge.images import decode_image, encode_jpeg
 from treescout.edge.outlines import RAYS, Crowns
+from treescout.edge.photograph.fix import Fix
 from treescout.edge.registration.features import FEATURE, TIE, Link
-from treescout.edge.registration.fix import Fix
 from treescout.edge.registration.registrar import Registration
 
 FORMAT_VERSION = 1
@@ -126,8 +126,9 @@ class Buffer:
         return {crown: np.frombuffer(blob, "<f2") for crown, blob in self._db.execute(query, (frame,))}
 
     def _add_photograph(self, frame_id: int | None, registration: Registration) -> None:
-        blobs = registration.features.tobytes(), encode_jpeg(registration.thumbnail, THUMBNAIL_QUALITY)
-        self._db.execute("INSERT INTO photographs VALUES (?, ?, ?, ?)", (frame_id, _to_json(registration.fix), *blobs))
+        photograph = registration.photograph
+        blobs = photograph.features.tobytes(), encode_jpeg(photograph.thumbnail, THUMBNAIL_QUALITY)
+        self._db.execute("INSERT INTO photographs VALUES (?, ?, ?, ?)", (frame_id, _to_json(photograph.fix), *blobs))
         for link in registration.links:
             blobs = np.array([link.turn, link.shift], "<c16").tobytes(), link.anchors.tobytes()
             self._db.execute("INSERT INTO links VALUES (?, ?, ?, ?)", (link.later, link.earlier, *blobs))
@@ -136,6 +137,8 @@ class Buffer:
         if not self._writing:
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
+            # After a crash people copy the file without its log, so fold every commit in at once.
+            self._db.execute("PRAGMA wal_autocheckpoint = 1")
             self._writing = True
         return self._db
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from treescout.edge.camera import Orthographic, Perspective, Placement
 from treescout.edge.outlines import Crowns
-from treescout.edge.registration.fix import Fix
+from treescout.edge.registration.features import Photograph
 
 MAX_GSD_M = 0.25
 EDGE_SHARE = 0.06  # of its size: a crown that comes this close to the frame's edge is taken to be cut by it
@@ -33,7 +33,7 @@ class Frame:
     placement: Placement
     error_m: float = 0.0  # of the placement against its neighbours', one standard deviation
     core_px: np.ndarray | None = None  # the box in which this frame answers for crowns, if not all of it
-    fix: Fix | None = None  # of a photograph, which is still to be registered
+    photograph: Photograph | None = None  # unless its place is known, as an orthomosaic window's is
 
     @property
     def image_scale(self) -> float:

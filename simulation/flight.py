@@ -22,6 +22,7 @@ from treescout.simulation.render import render
 FOCAL_35MM = 24
 FILM_DIAGONAL_MM = 43.27
 SPEED_M_S = 8
+MAX_INSET_M = 15.0  # from the park's edge to the outermost exposures
 TAKE_OFF = datetime(2024, 6, 21, 11)
 TAKE_OFF_ALTITUDE_M = 120
 MAX_PARK_PIXELS = 100e6
@@ -78,9 +79,10 @@ def plan_shots(survey: Survey) -> list[Shot]:
     """Strips that run east and west in turn, level above the middle of the park."""
     rng = np.random.default_rng([survey.seed, 1])
     across_m, along_m = np.array(survey.image_px) * survey.height_m / survey.camera.focal_px
+    insets_m = np.minimum(0.1 * np.array(survey.size_m), MAX_INSET_M)
     east, north = (
-        np.linspace(0.1 * side, 0.9 * side, int(np.ceil(0.8 * side / (seen * (1 - survey.overlap)))) + 1)
-        for side, seen in zip(survey.size_m, (along_m, across_m), strict=True)
+        np.linspace(inset, side - inset, int(np.ceil((side - 2 * inset) / (seen * (1 - survey.overlap)))) + 1)
+        for side, inset, seen in zip(survey.size_m, insets_m, (along_m, across_m), strict=True)
     )
     z_m = survey.height_m + np.dot(survey.size_m, survey.slope) / 2
     bias_m = np.append(rng.normal(0, survey.gps_bias_m, 2), 0)

@@ -50,5 +50,6 @@ def silhouettes(park: Park, view: Perspective) -> np.ndarray:
         rim_px = seen(shapely.get_coordinates(tree.outline_m), tree.outline_height_m)
         body_px = 0.8 * rim_px + 0.2 * rim_px.mean(axis=0)  # within the rim's ragged edge
         rise = shapely.MultiPoint([*body_px, *seen(np.array([tree.xy_m]), tree.height_m)]).convex_hull
-        outlines.append(shapely.Polygon(shapely.union(shapely.Polygon(rim_px).buffer(0), rise).exterior))
+        parts = shapely.get_parts(shapely.union(shapely.Polygon(rim_px).buffer(0), rise))
+        outlines.append(shapely.Polygon(max(parts, key=shapely.area).exterior))
     return np.array(outlines, object)

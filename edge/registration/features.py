@@ -33,6 +33,21 @@ TIE = np.dtype([("feature", "<u2", 2), ("ray", "<f4", (2, 2))])
 
 
 @dataclass(frozen=True)
+class Photograph:
+    """All that registration needs of a frame."""
+
+    fix: Fix
+    thumbnail: np.ndarray
+    features: np.ndarray
+
+    @classmethod
+    def of(cls, image: np.ndarray, fix: Fix) -> "Photograph":
+        scale = np.sqrt(FEATURE_PIXELS / np.prod(image.shape[:2]))
+        thumbnail = resize(image, *(max(1, round(scale * side)) for side in image.shape[1::-1]))
+        return cls(fix, thumbnail, _find_features(thumbnail, fix.view.camera))
+
+
+@dataclass(frozen=True)
 class Link:
     """The points that two frames share. In each tie the earlier frame comes first.
 
@@ -52,12 +67,7 @@ def pixel_angle(camera: Camera) -> float:
     return float(np.sqrt(camera.width_px * camera.height_px / FEATURE_PIXELS)) / camera.focal_px
 
 
-def make_thumbnail(image: np.ndarray) -> np.ndarray:
-    scale = np.sqrt(FEATURE_PIXELS / np.prod(image.shape[:2]))
-    return resize(image, *(max(1, round(scale * side)) for side in image.shape[1::-1]))
-
-
-def find_features(thumbnail: np.ndarray, camera: Camera) -> np.ndarray:
+def _find_features(thumbnail: np.ndarray, camera: Camera) -> np.ndarray:
     grey = cv2.cvtColor(thumbnail, cv2.COLOR_BGR2GRAY).astype(np.float32)
     # With contrast evened out, lawns get their share of features, and the ground can be measured.
     window = (CONTRAST_WINDOW_PX, CONTRAST_WINDOW_PX)

@@ -11,14 +11,13 @@ from treescout.edge.registration.adjustment import Adjustment
 from treescout.edge.registration.features import (
     MIN_TIES,
     Link,
+    Photograph,
     choose_anchors,
-    find_features,
     fit_motion,
-    make_thumbnail,
     match_features,
     pixel_angle,
 )
-from treescout.edge.registration.fix import Fix
+from treescout.edge.registration.photograph.fix import Fix
 from treescout.edge.spatial import GridIndex
 
 MAX_LINKS, MAX_TRIES = 3, 5
@@ -35,9 +34,7 @@ INDEX_CELL_M = 50.0
 class Registration:
     """What registering one photograph adds to the flight's facts."""
 
-    fix: Fix
-    thumbnail: np.ndarray
-    features: np.ndarray
+    photograph: Photograph
     links: list[Link]  # to earlier frames
 
 
@@ -64,33 +61,32 @@ class Registrar:
         for frame in frames:
             if isinstance(frame, Skipped):
                 yield frame
-            elif frame.fix is None:
+            elif frame.photograph is None:
                 yield frame, None
             else:
-                last = next(reversed(self._fixes.values()), frame.fix)
-                self._held.append((frame, self._tie(frame, frame.fix.following(last))))
+                self._held.append((frame, self._tie(frame.name, frame.photograph)))
                 yield from self._release(MAX_HELD)
         yield from self._release(0)
 
-    def _tie(self, frame: Frame, fix: Fix) -> Registration:
-        thumbnail = make_thumbnail(frame.image)
-        features, links = find_features(thumbnail, fix.view.camera), []
-        held = {each.name: registration.features for each, registration in self._held}
+    def _tie(self, name: str, photograph: Photograph) -> Registration:
+        fix = photograph.fix.following(next(reversed(self._fixes.values()), photograph.fix))
+        held = {frame.name: registration.photograph.features for frame, registration in self._held}
+        links = []
         used = np.empty(0, int)
         for other in self._neighbours(fix):
             theirs = held[other] if other in held else self._recall(other)
-            ties = match_features(theirs, features, pixel_angle(fix.view.camera))
+            ties = match_features(theirs, photograph.features, pixel_angle(fix.view.camera))
             motion = fit_motion(ties, self._fixes[other], fix) if len(ties) else None
             if motion is None or len(motion[2]) < MIN_TIES:
                 continue
             turn, shift, ties = motion
             anchors = choose_anchors(ties, self._anchored(other), used)
             used = np.append(used, anchors["feature"][:, 1])
-            links.append(Link(other, frame.name, turn, shift, anchors))
+            links.append(Link(other, name, turn, shift, anchors))
             if len(links) == MAX_LINKS:
                 break
-        self._remember(frame.name, fix, links)
-        return Registration(fix, thumbnail, features, links)
+        self._remember(name, fix, links)
+        return Registration(replace(photograph, fix=fix), links)
 
     def _neighbours(self, fix: Fix) -> list[str]:
         """The frames worth matching: the last one, the nearest of other passes, and then the last but one."""
@@ -126,11 +122,11 @@ class Registrar:
     def _release(self, patience: int) -> Iterator[tuple[Frame, Registration] | Skipped]:
         while self._held:
             frame, registration = self._held[0]
-            placed = self._place(frame, registration.fix)
+            placed = self._place(frame, registration.photograph.fix)
             if placed is None and len(self._held) <= patience:
                 return
             self._held.popleft()
-            reason = _unplaceable(registration.fix) if placed is None else too_coarse(placed.placement.gsd_m)
+            reason = _unplaceable(registration.photograph.fix) if placed is None else too_coarse(placed.placement.gsd_m)
             if placed is None or reason:
                 self._forget(frame.name)
                 yield Skipped(frame.name, reason)

@@ -14,6 +14,7 @@ from treescout.edge.geodesy import MapGrid, middle_place
 from treescout.edge.images import REDUCTIONS, decode_image
 from treescout.edge.lenses import read_camera, require_colour
 from treescout.edge.metadata import read_metadata
+from treescout.edge.registration.features import Photograph
 from treescout.edge.sources.base import Source
 from treescout.edge.sources.fixes import make_fix
 from treescout.edge.tags import read_pose
@@ -46,7 +47,8 @@ class StillsSource(Source):
         require_colour(metadata)
         fix = make_fix(read_pose(metadata), read_camera(metadata, self.config.calibration), self.grid, self.config)
         reduction = max(each for each in REDUCTIONS if each == 1 or each * fix.view.gsd_m <= self.detail_gsd_m)
-        return Frame(name, decode_image(data, reduction), fix.view, fix=fix)
+        image = decode_image(data, reduction)
+        return Frame(name, image, fix.view, photograph=Photograph.of(image, fix))
 
 
 def _sample_places(files: Sequence[Path]) -> list[tuple[float, float]]:

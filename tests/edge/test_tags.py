@@ -145,7 +145,7 @@ def test_every_real_camera_is_placed_as_exiftool_reads_it_or_refused_for_its_rea
             with pytest.raises(UnusableFrameError, match=REFUSED[row["file"]]):
                 source.load(row["file"])
             continue
-        fix = source.load(row["file"]).fix
+        fix = source.load(row["file"]).photograph.fix
         assert source.grid.to_lonlat(fix.view.position_m[:2]) == pytest.approx(
             [float(row["lon"]), float(row["lat"])], abs=1e-7
         )

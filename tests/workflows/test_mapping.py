@@ -11,6 +11,7 @@ from PIL import Image
 from pyproj import Transformer
 
 from tests.rasters import read_layer
+from treescout.edge.buffer import Buffer
 from treescout.edge.bundle import Bundle
 from treescout.edge.matching import tally_matches
 from treescout.workflows import Config, InputError, run
@@ -166,3 +167,15 @@ def test_brighton_is_mapped(data, tmp_path, precision):
     assert summary.trees > 30
     assert trees["crs"] == "EPSG:32615"
     assert np.abs(np.c_[trees["lon"], trees["lat"]] - (-91.994, 46.8427)).max() < 0.0015
+
+
+def test_the_buffer_copied_without_its_log_holds_every_committed_frame(flight, tmp_path):
+    counts = []
+
+    def copy_alone(task, done, total):
+        if task == "Mapping":
+            with closing(Buffer(shutil.copy(tmp_path / "out/buffer.sqlite", tmp_path / f"{done}.sqlite"))) as copy:
+                counts.append(len(copy.frame_names()))
+
+    used = run(flight / "images", tmp_path / "out", buffer_only=True, progress=copy_alone).frames_used
+    assert counts == list(range(1, used + 1))
