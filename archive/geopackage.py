@@ -1,9 +1,12 @@
 """Writing a flight's map as a GeoPackage."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
 from pyogrio.raw import write
 
 from treescout.archive.trees import FlightMap
@@ -37,7 +40,7 @@ def write_geopackage(flight: FlightMap, path: Path) -> None:
         "py": py.round(1),
     }
     observation_columns = {name: column[flight.tree_of_crown >= 0] for name, column in observation_columns.items()}
-    with staged(path) as draft:
+    with _as_os_errors(), staged(path) as draft:
         _write_layer(draft, "trees", flight, trees.outlines_m, tree_columns)
         _write_layer(
             draft,
@@ -47,6 +50,14 @@ def write_geopackage(flight: FlightMap, path: Path) -> None:
             {"frame": names},
         )
         _write_layer(draft, "observations", flight, None, observation_columns)
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except (DataLayerError, DataSourceError) as error:  # a full disk, above all
+        raise OSError(f"GDAL could not write the GeoPackage: {error}") from error
 
 
 def _write_layer(

@@ -11,7 +11,7 @@ from treescout.edge.frame import Sighting
 
 RINGS = np.array([0.1, 0.25, 0.45, 0.65, 0.85])  # fractions of the way from a crown's centre to its outline
 MIN_MATCHED = 0.4
-TOP_QUANTILE = 0.99
+PEAK_QUANTILE = 0.99
 OPEN_GRID = (20, 15)
 MASK_ZOOM = 9
 
@@ -33,7 +33,10 @@ def measure_relief(sighting: Sighting, heights: HeightMap) -> Relief:
     z_m = heights.z_m(centres_px + (crowns.outlines_px[:, None] - centres_px) * RINGS[:, None, None])
     z_m[np.isnan(z_m).mean(axis=(1, 2)) > 1 - MIN_MATCHED] = np.nan
     crown = np.indices(z_m.shape)[0].ravel()
-    surface_m, top_m = (quantile_of_each(crown, z_m.ravel(), each, len(crowns)) for each in (0.5, TOP_QUANTILE))
+    surface_m = quantile_of_each(crown, z_m.ravel(), 0.5, len(crowns))
+    width_m = np.ptp(crowns.outlines_px, axis=1).max(axis=1, initial=0) * sighting.placement.gsd_m
+    z_m[z_m > (surface_m + width_m)[:, None, None]] = np.nan  # no crown is so steep: these are false matches
+    top_m = quantile_of_each(crown, z_m.ravel(), PEAK_QUANTILE, len(crowns))
 
     covered = np.zeros(np.multiply(OPEN_GRID[::-1], MASK_ZOOM), np.uint8)
     for outline in (crowns.outlines_px / size_px * covered.shape[::-1]).astype(np.int32):

@@ -11,7 +11,7 @@ from treescout.edge.images import resize
 STEREO_PIXELS = 110_000
 DISPARITIES = 80
 BLOCK_PX = 5
-ACCURACY_PX = 0.35
+DISPARITY_SIGMA_PX = 0.35
 BASELINES = (0.06, 0.22, 0.65)  # least, best and most, in flying heights
 TALLEST_M, TALLEST_SHARE = 45.0, 0.6  # of the flying height, if that is less
 DEEPEST_SHARE = 0.15
@@ -67,7 +67,7 @@ class HeightMap:
 
     def sigma_m(self, pose_error_m: float) -> float:
         """The error of z at the ground, one standard deviation."""
-        across_m = np.hypot(ACCURACY_PX * self._view.height_m / self._focal_px, pose_error_m)
+        across_m = np.hypot(DISPARITY_SIGMA_PX * self._view.height_m / self._focal_px, pose_error_m)
         return float(across_m * self._view.height_m / self._baseline_m)
 
     def z_m(self, xy_px: np.ndarray) -> np.ndarray:

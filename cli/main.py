@@ -1,6 +1,7 @@
 """The `treescout` command. Exit status: 0 done, 2 bad input or usage, 1 anything else."""
 
 import logging
+import os
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -181,6 +182,7 @@ def bench(
 
 
 def main() -> None:
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # it warns of every TIFF tag that it does not know
     logging.basicConfig(format="%(message)s", level=logging.ERROR)
     logging.getLogger("treescout").setLevel(logging.INFO)
     try:

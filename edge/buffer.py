@@ -15,8 +15,8 @@ from treescout.edge.files import staged
 from treescout.edge.frame import Sighting, Skipped, Views
 from treescout.edge.images import decode_image, encode_jpeg
 from treescout.edge.outlines import RAYS, Crowns
-from treescout.edge.photograph.fix import Fix
 from treescout.edge.registration.features import FEATURE, TIE, Link
+from treescout.edge.registration.fix import Fix
 from treescout.edge.registration.registrar import Registration
 
 FORMAT_VERSION = 1
@@ -119,6 +119,12 @@ class Buffer:
     def linked(self, frame: str) -> list[str]:
         query = "SELECT earlier FROM links WHERE later = :frame UNION SELECT later FROM links WHERE earlier = :frame"
         return [name for (name,) in self._db.execute(query, {"frame": frame})]
+
+    def untied(self) -> list[str]:
+        """The photographs that are linked to no other."""
+        query = """SELECT name FROM photographs JOIN frames ON id = frame_id
+            WHERE name NOT IN (SELECT earlier FROM links UNION SELECT later FROM links) ORDER BY id"""
+        return [name for (name,) in self._db.execute(query)]
 
     def embeddings(self, frame: str) -> dict[int, np.ndarray]:
         """The embedded crowns of one frame, by index."""

@@ -34,6 +34,7 @@ class Config(Record):
     mount: Mount = Mount()
     gps: Gps = Gps()
     calibration: Calibration | None = None
-    height_m: float | None = Field(None, ge=5, le=2000)  # above the ground, in place of the tags'
+    height_m: float | None = Field(None, ge=5, le=2000)  # above the ground, until overlapping frames measure it
     max_tilt_deg: float = Field(25, gt=0, le=45)
+    rgb_bands: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
     crown_threshold: float | None = Field(None, gt=0, lt=1)

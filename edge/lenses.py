@@ -12,6 +12,7 @@ FILM_DIAGONAL_MM = 43.27
 MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}  # by FocalPlaneResolutionUnit
 PLAUSIBLE_FOCAL = (0.25, 8.0)  # in image widths; outside this, the tags describe another size of image
 THERMAL_MODELS = ("FLIR", "XT2")
+DUAL_CAMERA_MAKERS = ("DJI", "AUTEL", "FLIR", "PARROT", "SKYDIO")
 THERMAL_SOURCES = ("drone-dji:ImageSource", "Camera:BandName", "exif:ImageDescription")
 THERMAL_SIZES_PX = ((640, 512), (336, 256), (1280, 1024))
 
@@ -42,7 +43,7 @@ def _is_thermal(metadata: Metadata) -> bool:
     original_px = tuple(metadata.number(f"exif:ExifImage{side}") for side in ("Width", "Height"))
     return (
         any(word in source for word in ("infrared", "lwir", "whitehot"))
-        or original_px in THERMAL_SIZES_PX
+        or (original_px in THERMAL_SIZES_PX and any(maker in camera for maker in DUAL_CAMERA_MAKERS))
         or (metadata.size_px in THERMAL_SIZES_PX and any(model in camera for model in THERMAL_MODELS))
     )
 
@@ -54,8 +55,9 @@ def _calibration(width_px: float | None, focal_px: float | None, **rest: object)
 
 
 def _original_width_px(metadata: Metadata) -> float:
-    """Resized files keep the original's tags."""
-    return metadata.number("exif:ExifImageWidth") or metadata.size_px[0]
+    """Resized files keep the original's tags, and so do files whose pixels were turned upright."""
+    sides_px = [metadata.number(f"exif:ExifImage{side}") or 0 for side in ("Width", "Height")]
+    return metadata.size_px[0] * (max(sides_px) / max(metadata.size_px) if sides_px[0] else 1)
 
 
 def _dji(metadata: Metadata) -> Calibration | None:
@@ -75,7 +77,8 @@ def _px_per_mm(metadata: Metadata) -> float:
 
 def _pix4d(metadata: Metadata) -> Calibration | None:
     centre_mm, distortion = (metadata.numbers(f"Camera:{tag}") for tag in ("PrincipalPoint", "PerspectiveDistortion"))
-    if len(centre_mm) != 2 or len(distortion) != 5:
+    upright = metadata.size_px[0] < metadata.size_px[1]  # the sensor's axes are no longer the file's
+    if upright or len(centre_mm) != 2 or len(distortion) != 5:
         return None
     k1, k2, k3, p1, p2 = distortion
     scale = _px_per_mm(metadata)

@@ -10,18 +10,18 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
-from PIL import ExifTags, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
+from PIL import ExifTags, JpegImagePlugin, TiffImagePlugin
 
 from treescout.edge.errors import UnusableFrameError
 
 MAX_XMP_BYTES = 1 << 20
+GEO_KEYS = 34735
 
 # Pillow's own `open` would refuse a 200 MP still as a decompression bomb, although no pixel is read here.
 _FORMATS: dict[bytes, Any] = {
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"II": TiffImagePlugin.TiffImageFile,
     b"MM": TiffImagePlugin.TiffImageFile,
-    b"\x89P": PngImagePlugin.PngImageFile,
 }
 _XMP_PACKET = re.compile(rb"<(x:xmpmeta|rdf:RDF)\b.*</\1>", re.DOTALL)
 
@@ -30,6 +30,7 @@ _XMP_PACKET = re.compile(rb"<(x:xmpmeta|rdf:RDF)\b.*</\1>", re.DOTALL)
 class Metadata:
     size_px: tuple[int, int]
     bands: int
+    geotiff: bool
     scan_offset: int | None  # where a JPEG's pixel data begins
     tags: dict[str, Any]  # `exif:name`, or `prefix:name` for XMP, in lower case
 
@@ -54,7 +55,7 @@ class Metadata:
 def read_metadata(file: BinaryIO) -> Metadata:
     reader = _FORMATS.get(file.read(2))
     if reader is None:
-        raise UnusableFrameError("not a JPEG, TIFF or PNG image")
+        raise UnusableFrameError("not a JPEG or TIFF image")
     file.seek(0)
     try:
         image = reader(file)
@@ -68,7 +69,9 @@ def read_metadata(file: BinaryIO) -> Metadata:
     except Exception as error:  # Pillow's parsers raise almost anything on a damaged header
         raise UnusableFrameError("the image's header is damaged or truncated") from error
     tags = {f"exif:{names[key]}".lower(): value for names, ifd in named for key, value in ifd.items() if key in names}
-    return Metadata(image.size, len(image.getbands()), scan_offset, tags | _xmp_tags(image.info.get("xmp")))
+    return Metadata(
+        image.size, len(image.getbands()), GEO_KEYS in exif, scan_offset, tags | _xmp_tags(image.info.get("xmp"))
+    )
 
 
 def _xmp_tags(xmp: object) -> dict[str, str]:

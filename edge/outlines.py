@@ -21,7 +21,7 @@ SIDE_UNIT_PX = 24.0
 RAYS = 24
 DIRECTIONS = np.stack([f(np.arange(RAYS) * 2 * np.pi / RAYS) for f in (np.cos, np.sin)], axis=1)
 
-MIN_SIDE_PX = 6
+MIN_SIDE_PX = 10  # a metre: smaller finds are people, tufts and slivers
 MAX_COVERED = 0.6  # a box with more of the smaller of the two shared with a surer box is the same crown
 SQUARENESS = 2.4  # a crown is a little fuller than the ellipse in its box
 RAY_SAMPLES = np.linspace(0.625, 0.975, 8)  # fractions of a ray at which the canopy is read

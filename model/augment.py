@@ -45,7 +45,7 @@ def cast_shadows(image: np.ndarray, canopy: np.ndarray, rng: np.random.Generator
 
 
 def paste_foliage(image: np.ndarray, donor: np.ndarray, crowns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Lay the donor's `crowns` over the image, thinned so that the ground shows through them as it does from a drone."""
+    """Lay the donor's `crowns` over the image, thinned so that the ground shows through, as it does from a drone."""
     grey = cv2.GaussianBlur(cv2.cvtColor(donor, cv2.COLOR_BGR2GRAY).astype(np.float32), (0, 0), rng.uniform(0.6, 1.8))
     sunlit = grey - cv2.blur(grey, (25, 25))
     inside = cv2.GaussianBlur(crowns.astype(np.float32), (0, 0), rng.uniform(2, 6))

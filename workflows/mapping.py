@@ -22,7 +22,7 @@ from treescout.edge.progress import Progress, silent
 from treescout.edge.sources.base import Source
 from treescout.edge.sources.discovery import open_source
 from treescout.workflows.engines import ready_engine
-from treescout.workflows.summary import NO_TREES, Seconds, Summary, count_reasons, explain_species
+from treescout.workflows.summary import NO_TREES, Seconds, Summary, count_reasons, explain_species, explain_untied
 
 BUFFER, TREES, SUMMARY = "buffer.sqlite", "trees.gpkg", "summary.json"
 
@@ -81,7 +81,7 @@ def run(
             seconds=Seconds(startup=ready - started, loop=landed - ready, sync=time.perf_counter() - landed),
             model=bundle.id,
             model_licence=bundle.manifest.licence,
-            notes=notes if trees else [NO_TREES],
+            notes=(notes if trees else [NO_TREES]) + explain_untied(buffer.untied()),
         )
         summary.write(out / SUMMARY)
         return summary
@@ -110,6 +110,8 @@ def _exclusive(out: Path) -> Iterator[None]:
         raise InputError(f"another run is writing to {out}; wait for it, or choose another --out") from None
     except (OSError, sqlite3.OperationalError) as error:
         raise InputError(f"cannot write to {out}: {error}") from error
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"{out / BUFFER} is damaged ({error}); map the flight again with another --out") from error
 
 
 @contextmanager

@@ -17,14 +17,17 @@ from treescout.edge.engines.selection import open_engine
 from treescout.edge.errors import InputError
 from treescout.edge.files import IMAGE_SUFFIXES, find_files, require_unused, staged
 from treescout.edge.finder import CrownFinder
+from treescout.edge.frame import Skipped
 from treescout.edge.images import read_image, resize
 from treescout.edge.manifest import NETWORKS, Card, Manifest
 from treescout.edge.progress import Progress, silent
 from treescout.edge.sources.discovery import open_source
+from treescout.edge.sources.stills import StillsSource
 from treescout.model.finder.labels import read_coco
 from treescout.model.recipes import FinderRecipe, Recipe
 from treescout.simulation.park import make_park
 from treescout.workflows.extras import require_torch
+from treescout.workflows.summary import count_reasons
 
 REFERENCE_PX, REFERENCE_CROPS = 320, 8
 MAX_CROP_FILE_PX = 1024
@@ -104,17 +107,20 @@ def _sample(source: Path, finder: CrownFinder, manifest: Manifest, config: Confi
     card = manifest.treespecvit
     if (source / "annotations.json").exists():
         return sample_scenes([(each.image, each.gsd_m) for each in spread(read_coco(source), MAX_SCENES)], finder, card)
-    files = spread(find_files(source, IMAGE_SUFFIXES), MAX_CROPS)
-    if files[0].suffix.lower() != ".png":
+    files = find_files(source, IMAGE_SUFFIXES)
+    if any(path.suffix.lower() != ".png" for path in files):
         flight = open_source(source, config, manifest)
         if (samples := sample_scenes(flight_scenes(flight), finder, card)).tiles:
             return samples
+        if not isinstance(flight, StillsSource) or flight.places:  # geotagged, so these are no crops
+            causes = count_reasons([each for each in flight.frames() if isinstance(each, Skipped)])
+            raise InputError("\n  ".join([f"nothing in {source} can be used:", *causes]))
     crops: list[np.ndarray] = []
-    for path in files:
+    for path in spread(files, MAX_CROPS):
         image = read_image(path)
         if max(image.shape) > MAX_CROP_FILE_PX:
             raise InputError(
-                f"{source} is no flight that `treescout run` can place, and {path.name} is too large for a crop "
+                f"{source} has no geotags, and {path.name} is too large for a crop "
                 f"of one crown (the limit is {MAX_CROP_FILE_PX} pixels)"
             )
         crops.append(resize(image, card.input_px, card.input_px))

@@ -54,13 +54,13 @@ class Summary(Record):
             draft.write_text(self.model_dump_json(indent=2), encoding="utf-8")
 
 
-def count_reasons(skipped: Sequence[Skipped], most: int = 3) -> list[str]:
-    """The commonest kinds of reason, each with its count and an example."""
-    examples = {each.reason.partition(":")[0]: each for each in reversed(skipped)}
-    counts = Counter(each.reason.partition(":")[0] for each in skipped)
+def count_reasons(skipped: Sequence[Skipped]) -> list[str]:
+    """Each kind of reason, with its count and an example."""
+    kinds = [each.reason.partition(":")[0] for each in skipped]
+    examples, counts = dict(zip(kinds[::-1], skipped[::-1], strict=True)), Counter(kinds)
     return [
         f"{examples[kind].frame}{f' and {count - 1} more' * (count > 1)}: {examples[kind].reason}"
-        for kind, count in counts.most_common(most)
+        for kind, count in counts.most_common()
     ]
 
 
@@ -73,3 +73,11 @@ def explain_species(head: SpeciesHead, lonlat: np.ndarray, species: np.ndarray) 
     if unknown := int((species == UNKNOWN).sum()):
         return [f"{unknown} of {len(species)} trees are `unknown`, because the model is not sure of them. {remedy}"]
     return []
+
+
+def explain_untied(frames: Sequence[str]) -> list[str]:
+    note = (
+        f"{len(frames)} frame(s) matched no other, {', '.join(frames[:3])} among them. They are placed by their tags "
+        "alone, unchecked, so their trees may be many metres out. More overlap prevents this."
+    )
+    return [note] if frames else []

@@ -9,8 +9,8 @@ from scipy.sparse.linalg import cg
 from scipy.spatial.transform import Rotation
 
 from treescout.edge.camera import Perspective, level_slopes
-from treescout.edge.registration.features import ACCURACY_PX, Link, pixel_angle
-from treescout.edge.registration.fix import Fix
+from treescout.edge.registration.features import FEATURE_SIGMA_PX, Link, pixel_angle
+from treescout.edge.registration.fix import YAW_SIGMA_DEG, Fix
 from treescout.edge.registration.headings import solve_headings
 from treescout.edge.registration.points import (
     UNKNOWNS,
@@ -21,7 +21,6 @@ from treescout.edge.registration.points import (
     triangulate,
 )
 
-YAW_SIGMA_DEG = 15.0  # a compass's error is shared by a whole flight, so it must not outvote the GPS track
 READOUT_TILTS = 0.3  # the less steady a camera, the more it turns while its rows are read
 WRONG_YAW_DEG = 25.0
 OUTLIER_SIGMAS = 2.5
@@ -56,7 +55,7 @@ class Adjustment:
         self._prior_rotations = np.where(believed[:, None, None], tagged, self.rotations)
         self._prior_sigmas = np.array([_prior_sigmas(fix) for fix in every])
         self._levers_m = np.array([fix.lever_m for fix in every])
-        self._least_ray_sigmas = ACCURACY_PX * np.array([pixel_angle(fix.view.camera) for fix in every])
+        self._least_ray_sigmas = FEATURE_SIGMA_PX * np.array([pixel_angle(fix.view.camera) for fix in every])
         self.ray_sigmas = self._least_ray_sigmas.copy()
 
     def solve(self, most_steps: int) -> "Adjustment":

@@ -24,8 +24,9 @@ MAX_TWIST_DEG = 20
 EPIPOLAR_PX = 3.0
 PLANE_PX = 6.0
 MIN_TIES = 14
+MAX_HEIGHT_M = 1000.0
 ANCHOR_GRID = 6
-ACCURACY_PX = 0.8
+FEATURE_SIGMA_PX = 0.8
 
 # Rays are x and y in the camera's frame at z = 1, with the lens's distortion taken out.
 FEATURE = np.dtype([("ray", "<f4", 2), ("angle_deg", "<f4"), ("descriptor", "u1", 32)])
@@ -119,7 +120,12 @@ def match_features(earlier: np.ndarray, later: np.ndarray, pixel: float) -> np.n
 
     before, after = earlier["ray"][nearest], later["ray"]
     tolerance = EPIPOLAR_PX * pixel
-    essential, agree = cv2.findEssentialMat(before[sure], after[sure[0]], np.eye(3), cv2.RANSAC, 0.99, tolerance, 60)
+    try:
+        essential, agree = cv2.findEssentialMat(
+            before[sure], after[sure[0]], np.eye(3), cv2.RANSAC, 0.99, tolerance, 60
+        )
+    except cv2.error:  # on points that have not moved at all
+        return none
     if agree is None or agree.sum() < MIN_TIES:
         return none
     lines = after @ essential[:2] + essential[2]
@@ -152,7 +158,7 @@ def fit_motion(ties: np.ndarray, earlier: Fix, later: Fix) -> tuple[complex, com
     turn, shift = complex(*similarity[:, 0]), complex(*similarity[:, 2])
     # What never moves in the picture, such as a landing leg, would put the ground infinitely far away.
     travelled_m = np.linalg.norm(later.view.position_m[:2] - earlier.view.position_m[:2])
-    if not 0.5 < abs(turn) < 2 or travelled_m > 4 * later.position_sigma_m[0] + 5 * later.view.height_m * abs(shift):
+    if not 0.5 < abs(turn) < 2 or travelled_m > 4 * later.position_sigma_m[0] + MAX_HEIGHT_M * abs(shift):
         return None
     parallax = np.abs(after @ (1, 1j) - turn * (before @ (1, 1j)) - shift)
     return turn, shift, ties[parallax < 1.5 * abs(shift) + 3 * tolerance]

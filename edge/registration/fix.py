@@ -7,6 +7,8 @@ import numpy as np
 from treescout.edge.camera import Perspective
 
 ASSUMED_HEIGHT_M = 100.0
+MIN_HEIGHT_M = 5.0
+YAW_SIGMA_DEG = 15.0  # a compass's error is shared by a whole flight, so it must not outvote the GPS track
 LANDED_S = 60.0
 OTHER_DATUM_M = 4.0
 
@@ -39,4 +41,5 @@ class Fix:
     @property
     def error_m(self) -> float:
         """How far the tags alone misplace the ground against other frames', one standard deviation."""
-        return float(np.hypot(self.position_sigma_m[0], 1.5 * self.view.height_m * np.radians(self.tilt_sigma_deg)))
+        tilt_m, yaw_m = self.view.height_m * np.radians([self.tilt_sigma_deg, YAW_SIGMA_DEG / 3])  # halfway to the edge
+        return float(np.linalg.norm([self.position_sigma_m[0], tilt_m, yaw_m]))

@@ -17,6 +17,7 @@ from treescout.edge.registration.fix import Fix
 TURN_SIGMA = 0.02  # of the height
 STEP_SIGMA = 0.15  # of the step, since the plane that a link follows may be the canopy's
 TAG_SIGMA, GUESS_SIGMA = 1.0, 30.0  # of the height: tags count only where the track says nothing
+LEAST_SCALE_M = 50.0  # a low tagged height may only mean a take-off from high up
 REWEIGHTINGS = 2
 
 
@@ -30,6 +31,7 @@ def solve_headings(fixes: Mapping[str, Fix], links: Sequence[Link]) -> np.ndarra
     places = np.array([complex(*fix.view.position_m[:2]) for fix in fixes.values()])
     noise_m = np.array([fix.position_sigma_m[0] for fix in fixes.values()])
     tilts = np.radians([fix.tilt_sigma_deg for fix in fixes.values()])
+    scales_m = heights_m.clip(min=LEAST_SCALE_M)
     steps = places[earlier] - places[later]
 
     pairs, frames = np.arange(len(links)), np.arange(len(fixes))
@@ -40,9 +42,11 @@ def solve_headings(fixes: Mapping[str, Fix], links: Sequence[Link]) -> np.ndarra
     wanted = np.concatenate([np.zeros(len(links)), steps, heights_m])
     sigmas = np.concatenate(
         [
-            (TURN_SIGMA + 2 * tilts[later]) * heights_m[later],
-            2 * noise_m[later] + tilts[later] * heights_m[later] / 2 + STEP_SIGMA * np.abs(steps),
-            np.where([fix.complete for fix in fixes.values()], TAG_SIGMA, GUESS_SIGMA) * heights_m,
+            (TURN_SIGMA + 2 * tilts[later]) * scales_m[later],
+            2 * noise_m[later]
+            + tilts[later] * scales_m[later] / 2
+            + STEP_SIGMA * np.maximum(np.abs(steps), heights_m[later] * np.abs(shifts)),
+            np.where([fix.complete for fix in fixes.values()], TAG_SIGMA, GUESS_SIGMA) * scales_m,
         ]
     )
     weights = sigmas**-2

@@ -17,7 +17,7 @@ from treescout.edge.registration.features import (
     match_features,
     pixel_angle,
 )
-from treescout.edge.registration.photograph.fix import Fix
+from treescout.edge.registration.photograph.fix import ASSUMED_HEIGHT_M, MIN_HEIGHT_M, Fix
 from treescout.edge.spatial import GridIndex
 
 MAX_LINKS, MAX_TRIES = 3, 5
@@ -63,10 +63,17 @@ class Registrar:
                 yield frame
             elif frame.photograph is None:
                 yield frame, None
+            elif last := self._repeated(frame.photograph.fix):
+                yield Skipped(frame.name, f"the same GPS position as the frame before: {last}; a copy, or a stale fix")
             else:
                 self._held.append((frame, self._tie(frame.name, frame.photograph)))
                 yield from self._release(MAX_HELD)
         yield from self._release(0)
+
+    def _repeated(self, fix: Fix) -> str | None:
+        last = next(reversed(self._fixes), None)
+        same = last and np.allclose(self._fixes[last].view.position_m[:2], fix.view.position_m[:2], rtol=0, atol=1e-3)
+        return last if same else None
 
     def _tie(self, name: str, photograph: Photograph) -> Registration:
         fix = photograph.fix.following(next(reversed(self._fixes.values()), photograph.fix))
@@ -91,7 +98,9 @@ class Registrar:
     def _neighbours(self, fix: Fix) -> list[str]:
         """The frames worth matching: the last one, the nearest of other passes, and then the last but one."""
         view = fix.view
-        reach_m = 0.8 * max(view.size_px) * view.gsd_m
+        # The tagged height is above the take-off, and the ground may lie far below that.
+        height_m = max(view.height_m, ASSUMED_HEIGHT_M)
+        reach_m = 0.8 * max(view.size_px) / view.camera.focal_px * height_m
         numbers = self._index.near(view.position_m[None, :2], reach_m).tolist()
         away_m = {
             number: np.hypot(*(other.view.position_m - view.position_m)[:2])
@@ -122,11 +131,14 @@ class Registrar:
     def _release(self, patience: int) -> Iterator[tuple[Frame, Registration] | Skipped]:
         while self._held:
             frame, registration = self._held[0]
-            placed = self._place(frame, registration.photograph.fix)
-            if placed is None and len(self._held) <= patience:
+            fix = registration.photograph.fix
+            placed = self._place(frame, fix)
+            reason = _unplaceable(fix)
+            if placed:  # the tag and the track can each be wrong about the height, so either may vouch for it
+                reason = too_coarse(min(placed.placement.gsd_m, fix.view.gsd_m if fix.has_height else np.inf))
+            if reason and len(self._held) <= patience:
                 return
             self._held.popleft()
-            reason = _unplaceable(registration.photograph.fix) if placed is None else too_coarse(placed.placement.gsd_m)
             if placed is None or reason:
                 self._forget(frame.name)
                 yield Skipped(frame.name, reason)
@@ -153,7 +165,7 @@ class Registrar:
 
         links = [link for name in names for link in self._links[name] if link.later == name and link.earlier in fixes]
         view = Adjustment(fixes, links).solve(STEPS).view(frame.name)
-        if not (view.height_m > 1 and view.tilt_deg < 60):  # a false link
+        if not (view.height_m > MIN_HEIGHT_M and view.tilt_deg < 60):  # a false link
             return replace(frame, error_m=fix.error_m) if fix.complete else None
         return replace(frame, placement=view, error_m=TIED_ERROR_M if links else fix.error_m)
 
@@ -161,6 +173,6 @@ class Registrar:
 def _unplaceable(fix: Fix) -> str:
     missing = " or ".join(["height"] * (not fix.has_height) + ["heading"] * (not fix.has_heading))
     return (
-        f"no {missing} in its tags, and no overlap with photographs from other places to work that out from: "
+        f"no {missing} in its tags, and no overlapping photographs from far enough away to work it out: "
         "map it together with the rest of its flight"
     )

@@ -24,5 +24,5 @@ def open_source(root: Path, config: Config, manifest: Manifest) -> Source:
 
     geotiffs = set(filter(is_geotiff, tiffs))
     if geotiffs and (len(geotiffs) == len(files) or not stills.places):
-        return OrthomosaicSource(root, files, manifest.finder.gsd_m, detail_gsd_m)
+        return OrthomosaicSource(root, files, config, manifest.finder.gsd_m, detail_gsd_m)
     return stills

@@ -6,11 +6,10 @@ from treescout.edge.camera import Camera, Perspective, axis_rotation, camera_rot
 from treescout.edge.config import Config
 from treescout.edge.errors import UnusableFrameError
 from treescout.edge.geodesy import MapGrid
-from treescout.edge.registration.fix import ASSUMED_HEIGHT_M, Fix
+from treescout.edge.registration.fix import ASSUMED_HEIGHT_M, MIN_HEIGHT_M, Fix
 from treescout.edge.sources.base import require_on_map
 from treescout.edge.tags import PoseTags
 
-MIN_HEIGHT_M = 5.0
 GPS_NOISE_M, GPS_BIAS_M = 1.5, 1.5  # without RTK
 TIMING_M = 0.1  # even an RTK position is not quite that of the exposure
 BAROMETER_M, GPS_ALTITUDE_M, NO_ALTITUDE_M = 0.7, 2.5, 10.0
@@ -18,8 +17,8 @@ BAROMETER_M, GPS_ALTITUDE_M, NO_ALTITUDE_M = 0.7, 2.5, 10.0
 
 def make_fix(pose: PoseTags, camera: Camera, grid: MapGrid, config: Config) -> Fix:
     require_on_map(grid, pose.lon, pose.lat)
-    # A flight below its take-off point has a negative height, which says nothing about the ground.
-    height_m = config.height_m or (pose.height_m if pose.height_m and pose.height_m > 0 else None)
+    # From a take-off on a roof or a hill, the tagged height can be anything down to negative.
+    height_m = config.height_m or (pose.height_m if pose.height_m and pose.height_m >= MIN_HEIGHT_M else None)
     levels = ((pose.height_m, BAROMETER_M), (pose.altitude_m, GPS_ALTITUDE_M), (height_m or 0, NO_ALTITUDE_M))
     z_m, z_sigma_m = next((z_m, sigma_m) for z_m, sigma_m in levels if z_m is not None)
 
@@ -34,11 +33,7 @@ def make_fix(pose: PoseTags, camera: Camera, grid: MapGrid, config: Config) -> F
     )
     if view.tilt_deg > config.max_tilt_deg:
         raise UnusableFrameError(
-            f"too oblique: {view.tilt_deg:.0f} degrees from straight down, and the limit is {config.max_tilt_deg:.0f}"
-        )
-    if pose.height_m and abs(pose.height_m) < MIN_HEIGHT_M and not config.height_m:
-        raise UnusableFrameError(
-            f"too low: {pose.height_m:.1f} m above take-off, and the least is {MIN_HEIGHT_M:.0f} m"
+            f"too oblique: {view.tilt_deg:.0f} degrees from straight down, and `max_tilt_deg` is {config.max_tilt_deg:.0f}"
         )
 
     noise_m = config.gps.noise_m or (GPS_NOISE_M if pose.rtk_sigma_m is None else pose.rtk_sigma_m + TIMING_M)

@@ -50,7 +50,7 @@ class GeoTiff:
     dtype: str
 
     @classmethod
-    def open(cls, path: Path) -> "GeoTiff":
+    def open(cls, path: Path, rgb_bands: tuple[int, int, int] | None = None) -> "GeoTiff":
         if not is_geotiff(path):
             raise UnusableFrameError("not a readable GeoTIFF, among files that are")
         with _open(path) as dataset:
@@ -58,7 +58,7 @@ class GeoTiff:
             if crs is None or not (crs.is_projected or crs.is_geographic):
                 raise UnusableFrameError("no coordinate reference system on the Earth; assign one, in QGIS for example")
             transform = np.reshape(tuple(dataset.transform), (3, 3))
-            raster = cls(path, dataset.shape[::-1], crs, transform, _bgr_bands(dataset), dataset.dtypes[0])
+            raster = cls(path, dataset.shape[::-1], crs, transform, _bgr_bands(dataset, rgb_bands), dataset.dtypes[0])
         if not np.isfinite(raster.gsd_m) or not raster.gsd_m:
             raise UnusableFrameError(f"its coordinates are not on the Earth in {crs.name}; assign the right system")
         return raster
@@ -82,6 +82,9 @@ class GeoTiff:
 
     def from_crs(self, xy: np.ndarray, crs: CRS) -> np.ndarray:
         own = np.array(transformer(crs, self.crs).transform(*xy.T))
+        if self.crs.is_geographic:  # its longitudes may run past 180
+            west = self.crs_from_file[0, 2]
+            own[0] = west + (own[0] - west + 180) % 360 - 180
         return np.linalg.solve(self.crs_from_file[:2, :2], own - self.crs_from_file[:2, 2:]).T
 
     def peak(self) -> float:
@@ -92,6 +95,8 @@ class GeoTiff:
             bands, valid = self._read(np.array([*corner, *np.minimum(np.add(corner, SAMPLE_PX), self.size_px)]), 1)
             samples.append(bands.max(axis=0)[valid])
         values = np.concatenate(samples)
+        if values.dtype.kind != "f":
+            values = values[values < np.iinfo(values.dtype).max]  # perhaps a collar that is not declared as nodata
         return float(np.percentile(values, 99.9)) if len(values) else 0.0
 
     def read(self, box_px: np.ndarray, reduction: int, white: float) -> tuple[np.ndarray, np.ndarray]:
@@ -130,11 +135,14 @@ def transformer(source: CRS, target: CRS) -> Transformer:
 
 def white_level(peak: float) -> float:
     """The value that stands for white. Files do not say: 16 bits may hold 8, 12 or reflectance."""
-    scale = next((scale for scale in FULL_SCALES if peak <= 1.02 * scale), peak)
-    return scale if not 0 < peak < DARKEST_PEAK * scale or scale in (255, 65_535) else peak
+    # Floats are not clipped at 1, as whole numbers are at their scale.
+    scale = next((scale for scale in FULL_SCALES if peak <= (1.5 if scale == 1 else 1.02) * scale), peak)
+    return peak if 0 < peak < DARKEST_PEAK * scale else scale
 
 
-def _bgr_bands(dataset: Any) -> tuple[int, ...]:
+def _bgr_bands(dataset: Any, rgb_bands: tuple[int, int, int] | None) -> tuple[int, ...]:
+    if rgb_bands and max(rgb_bands) <= dataset.count:
+        return rgb_bands[::-1]
     colours = ("blue", "green", "red")
     for labels in (
         [str(text).lower() for text in dataset.descriptions],
@@ -142,8 +150,8 @@ def _bgr_bands(dataset: Any) -> tuple[int, ...]:
     ):
         if set(colours) <= set(labels):
             return tuple(labels.index(colour) + 1 for colour in colours)
-    if dataset.count not in (3, 4):
+    if rgb_bands or dataset.count not in (3, 4):
         raise UnusableFrameError(
-            f"it has {dataset.count} band(s), with none marked red, green and blue; export a colour orthomosaic"
+            f"it has {dataset.count} band(s), and needs red, green and blue; `rgb_bands` in a --config file names them"
         )
     return 3, 2, 1

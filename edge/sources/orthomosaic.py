@@ -14,6 +14,7 @@ import numpy as np
 import shapely
 
 from treescout.edge.camera import Orthographic, image_corners
+from treescout.edge.config import Config
 from treescout.edge.errors import UnusableFrameError
 from treescout.edge.frame import Frame, too_coarse
 from treescout.edge.geodesy import MapGrid, middle_place
@@ -26,11 +27,11 @@ SEAM_PX = 8  # cores overlap by this, so that a crown centred on a seam is not l
 
 
 class OrthomosaicSource(Source):
-    def __init__(self, root: Path, files: Sequence[Path], gsd_m: float, detail_gsd_m: float) -> None:
+    def __init__(self, root: Path, files: Sequence[Path], config: Config, gsd_m: float, detail_gsd_m: float) -> None:
         super().__init__(root, files)
         self.gsd_m, self.detail_gsd_m = gsd_m, detail_gsd_m
         self._faults: dict[str, UnusableFrameError] = {}
-        self._rasters = self._open_rasters()
+        self._rasters = self._open_rasters(config)
         self._bounds = {name: self._lattice_bounds(raster) for name, raster in self._rasters.items()}
         self._listed = list(self._bounds)
         self._index = shapely.STRtree([shapely.box(*bounds) for bounds in self._bounds.values()])
@@ -75,12 +76,12 @@ class OrthomosaicSource(Source):
         core_px = core - np.tile(tile[:2], 2) + SEAM_PX * np.array([-1, -1, 1, 1])
         return Frame(name, image[top:bottom, left:right], placement, core_px=core_px)
 
-    def _open_rasters(self) -> dict[str, GeoTiff]:
+    def _open_rasters(self, config: Config) -> dict[str, GeoTiff]:
         """The files that can be mapped. Sets the map, and notes what is wrong with the others."""
         rasters = {}
         for name, path in self.files.items():
             try:
-                raster = GeoTiff.open(path)
+                raster = GeoTiff.open(path, config.rgb_bands)
                 if reason := too_coarse(raster.gsd_m):
                     raise UnusableFrameError(reason)
                 rasters[name] = raster

@@ -21,6 +21,7 @@ from treescout.edge.tags import read_pose
 
 MAX_FRAME_PIXELS = 250e6
 MAX_FILE_BYTES = 1 << 30
+LOW_FLIGHT_M = 30.0  # a lower tagged height is too likely to be above a high take-off
 PLACES_SAMPLED = 9
 JPEG_END = b"\xff\xd9"
 
@@ -44,9 +45,12 @@ class StillsSource(Source):
         # Some versions of OpenCV would fill the missing part in without a word.
         if metadata.scan_offset and data.rfind(JPEG_END, metadata.scan_offset) < 0:
             raise UnusableFrameError("the file is truncated; copy it from the card again")
+        if metadata.geotiff:
+            raise UnusableFrameError("an orthomosaic among stills; map it on its own")
         require_colour(metadata)
         fix = make_fix(read_pose(metadata), read_camera(metadata, self.config.calibration), self.grid, self.config)
-        reduction = max(each for each in REDUCTIONS if each == 1 or each * fix.view.gsd_m <= self.detail_gsd_m)
+        gsd_m = max(fix.view.height_m, LOW_FLIGHT_M) / fix.view.camera.focal_px
+        reduction = max(each for each in REDUCTIONS if each == 1 or each * gsd_m <= self.detail_gsd_m)
         image = decode_image(data, reduction)
         return Frame(name, image, fix.view, photograph=Photograph.of(image, fix))
 
@@ -57,7 +61,8 @@ def _sample_places(files: Sequence[Path]) -> list[tuple[float, float]]:
     places = []
     for path in (path for start in range(stride) for path in files[start::stride]):
         with suppress(OSError, UnusableFrameError), path.open("rb") as file:
-            pose = read_pose(read_metadata(file))
+            require_colour(metadata := read_metadata(file))
+            pose = read_pose(metadata)
             places.append((pose.lon, pose.lat))
         if len(places) == PLACES_SAMPLED:
             break

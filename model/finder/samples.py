@@ -8,13 +8,14 @@ import numpy as np
 import shapely
 
 from treescout.edge.images import NO_DATA_BGR
-from treescout.edge.outlines import CANOPY_CELL_PX, CELL_PX, MIN_SIDE_PX
+from treescout.edge.outlines import CANOPY_CELL_PX, CELL_PX
 from treescout.model.augment import cast_shadows, paste_foliage, turn_to_autumn, vary_appearance
 from treescout.model.finder.labels import LabelledImage
 from treescout.model.recipes import Sampling
 
 CENTRE_SIGMA = 0.2  # of a crown's width
 MIN_VISIBLE = 0.2  # a crown with less of it in the crop is canopy, but has no centre
+MIN_SIDE_PX = 6
 TYPICAL_CROWN_PX = 45
 MAX_PASTED = 4
 

@@ -53,6 +53,9 @@ FAULTS = {
     "compass 20 degrees out": add_to(b"YawDegree", 20),
     "two take-offs": add_to(b"RelativeAltitude", -12, range(14, 1000)),
     "two cameras": lambda number, content: content.replace(b"drone-dji", b"unheardof") if number >= 14 else content,
+    "take-off from a hill": add_to(b"RelativeAltitude", -58),
+    "take-off level with the flight": add_to(b"RelativeAltitude", -70),
+    "take-off from a valley": add_to(b"RelativeAltitude", 150),
     "take-off from a roof": add_to(b"RelativeAltitude", -30),
 }
 
@@ -154,3 +157,27 @@ def test_a_card_as_it_comes(hillside, tmp_path):
     )
     assert np.nanmedian(after["height_m"]) == pytest.approx(np.nanmedian(before["height_m"]), abs=1)
     assert "DCIM/101 média/DJI_0000.JPG" in read_layer(tmp_path / "messy", "frames")["frame"]
+
+
+def test_copies_and_stale_fixes_are_skipped_and_harm_nothing(hillside, tmp_path):
+    images, park = hillside
+    card = shutil.copytree(images, tmp_path / "card")
+    shutil.copy(card / "DJI_0003.JPG", card / "DJI_0003b.JPG")
+    stuck = Image.open(card / "DJI_0009.JPG")
+    for name in ("DJI_0010.JPG", "DJI_0011.JPG"):
+        Image.open(images / name).save(card / name, exif=stuck.getexif(), xmp=stuck.info["xmp"], quality=90)
+    flight = fly(card, tmp_path, true_finder(SURVEY, park))
+    assert len(flight.sightings) == len(plan_shots(SURVEY)) - 2
+    assert len(flight.trees) == len(park.trees)
+
+
+def test_a_copy_in_another_folder_does_no_harm(hillside, tmp_path):
+    for folder in ("card", "card/backup"):
+        (tmp_path / folder).mkdir()
+        for name in ("DJI_0001.JPG", "DJI_0002.JPG"):
+            shutil.copy(hillside[0] / name, tmp_path / folder)
+    assert run(tmp_path / "card", tmp_path / "out").frames_used == 4
+
+
+def test_an_untied_frame_is_named_in_the_notes(hillside, tmp_path):
+    assert "DJI_0001.JPG among them" in run(hillside[0] / "DJI_0001.JPG", tmp_path).notes[-1]

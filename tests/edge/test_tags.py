@@ -115,14 +115,18 @@ def test_an_entity_in_the_xmp_is_never_expanded():
     st.text("0123456789.,;/+-e nainf", max_size=12),
     st.sampled_from(["GimbalYawDegree", "RelativeAltitude", "DewarpData", "CalibratedFocalLength", "RtkFlag"]),
 )
-def test_any_value_gives_a_finite_pose_or_a_reason(value, tag):
+def test_any_value_gives_a_finite_pose(value, tag):
     metadata = photograph(f'drone-dji:GimbalPitchDegree="-90" drone-dji:{tag}="{value}"')
-    try:
-        view = make_fix(read_pose(metadata), read_camera(metadata), MapGrid.around(9, 45), Config()).view
-    except UnusableFrameError as error:
-        assert "too low" in str(error)  # noqa: PT017
-    else:
-        assert np.isfinite([*view.position_m, *view.rotation.ravel(), view.gsd_m]).all()
+    view = make_fix(read_pose(metadata), read_camera(metadata), MapGrid.around(9, 45), Config()).view
+    assert np.isfinite([*view.position_m, *view.rotation.ravel(), view.gsd_m]).all()
+
+
+def test_a_photograph_turned_upright_keeps_its_focal_length():
+    tags = {Base.FocalLength: 5, Base.FocalPlaneXResolution: 600, Base.FocalPlaneResolutionUnit: 4}
+    tags |= {Base.ExifImageWidth: 4000, Base.ExifImageHeight: 3000}
+    assert [read_camera(photograph(size=size, exif_tags=tags)).focal_px for size in ((400, 300), (300, 400))] == [
+        300
+    ] * 2
 
 
 REFUSED = {

@@ -1,3 +1,5 @@
+import shutil
+
 import cv2
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from rasterio.warp import Resampling, calculate_default_transform, reproject
 from tests.rasters import NORTH_M, WEST_M, read_layer, write_geotiff
 from treescout.edge.matching import tally_matches
 from treescout.simulation.park import make_park
-from treescout.workflows import InputError, run
+from treescout.workflows import Config, InputError, run
 
 
 def crowns_in(source):
@@ -143,3 +145,29 @@ def test_no_trees_comes_with_reasons(tmp_path):
     summary = run(write_geotiff(tmp_path / "snow.tif", np.full((300, 300, 3), 240, np.uint8)), tmp_path / "out")
     assert summary.trees == len(read_layer(tmp_path / "out")["tree_id"]) == 0
     assert "No trees were found" in summary.notes[0]
+
+
+@pytest.mark.parametrize(("dtype", "white"), [("float32", 1.2), ("float32", 50), ("float32", 0.15), ("uint16", 19_000)])
+def test_an_odd_white_level_still_gives_the_trees(image, clean, tmp_path, dtype, white):
+    path = write_geotiff(tmp_path / "odd.tif", (image / 255 * white).astype(dtype))
+    assert tally_matches(crowns_in(path), clean, 0.5).f1 > 0.9
+
+
+@pytest.mark.parametrize("west", [179.9996, 200])
+def test_longitudes_past_180(image, tmp_path, west):
+    path = write_geotiff(tmp_path / "far.tif", image, gsd=9e-7, west=west, north=1, crs="EPSG:4326")
+    assert run(path, tmp_path / "out").trees > 20
+
+
+def test_the_config_can_name_the_bands(image, clean, tmp_path):
+    path = write_geotiff(tmp_path / "five.tif", np.dstack([image[..., :2] // 3, image[..., ::-1]]).astype(np.uint16))
+    with pytest.raises(InputError, match="rgb_bands"):
+        run(path, tmp_path / "out")
+    run(path, tmp_path / "out", config=Config(rgb_bands=(3, 2, 1)), engine="onnxruntime", precision="fp32")
+    assert tally_matches(read_layer(tmp_path / "out")["geometry"], clean, 0.97).f1 == 1
+
+
+def test_an_orthomosaic_among_stills_is_skipped_as_such(image, flight, tmp_path):
+    write_geotiff(tmp_path / "card/ortho.tif", image)
+    shutil.copy(flight / "images/DJI_0001.JPG", tmp_path / "card")
+    assert "among stills" in run(tmp_path / "card", tmp_path / "out").skipped[0].reason
