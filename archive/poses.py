@@ -25,13 +25,13 @@ class AdjustedPose:
 
 
 def adjust_flight(buffer: Buffer) -> dict[str, AdjustedPose]:
-    fixes, links = buffer.fixes(), list(buffer.links())
+    fixes = buffer.fixes()
     if not fixes:
         return {}
+    adjustment = Adjustment(fixes, list(buffer.links())).solve(MAX_STEPS)
     index = {name: number for number, name in enumerate(fixes)}
-    pairs = np.array([(index[link.earlier], index[link.later]) for link in links], int).reshape(-1, 2)
+    pairs = np.array([(index[link.earlier], index[link.later]) for link in adjustment.links], int).reshape(-1, 2)
     _, blocks = connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(fixes),) * 2), directed=False)
-    adjustment = Adjustment(fixes, links).solve(MAX_STEPS)
     names, misses_m, largest = np.array(list(fixes), object), adjustment.gps_misses_m(), np.bincount(blocks).argmax()
 
     poses = {}

@@ -8,7 +8,7 @@ from scipy.spatial import cKDTree
 from treescout.archive.flight import SolvedFlight, solve_flight
 from treescout.archive.merging import Merged, merge_crowns
 from treescout.archive.ranking import best_of_each, quantile_of_each
-from treescout.archive.stereo import TALLEST_M
+from treescout.archive.heights import tree_heights_m
 from treescout.edge.buffer import Buffer
 from treescout.edge.camera import Perspective
 from treescout.edge.frame import Sighting
@@ -21,10 +21,6 @@ RADIUS_95 = 2.45  # standard deviations of a circular normal error
 CLEAR_SLOPE = 0.55  # a more oblique view may be blocked by a neighbour
 SEVERAL_VIEWS = 3
 MIN_SEEN_SHARE = 0.2  # of the frames that had a clear view
-FLAT_M = 1.2
-MIN_RELIEF_M = 3.0
-MAX_HEIGHT_SIGMA_M = 2.0
-MAX_DISAGREEMENT_M = 2.5
 
 
 @dataclass(frozen=True)
@@ -56,7 +52,7 @@ def derive_map(buffer: Buffer, grid: MapGrid, head: SpeciesHead) -> FlightMap:
     flight = solve_flight(buffer)
     merged = merge_crowns(flight)
     views = np.bincount(np.unique(merged.owner * len(flight.sightings) + flight.frame) // len(flight.sightings))
-    height_m, flat = _heights_m(flight, merged)
+    height_m, flat = tree_heights_m(flight, merged)
     real = ~flat & _confirmed(flight, merged, views)
 
     geometry = measure_crowns(merged.outlines_m[real])
@@ -67,24 +63,6 @@ def derive_map(buffer: Buffer, grid: MapGrid, head: SpeciesHead) -> FlightMap:
     error_m = RADIUS_95 * np.sqrt(variance_m2[real])
     trees = Trees(merged.outlines_m[real], geometry, lonlat, species, confidence, views[real], height_m[real], error_m)
     return FlightMap(grid, flight.sightings, trees, np.where(real, np.cumsum(real) - 1, -1)[merged.owner])
-
-
-def _heights_m(flight: SolvedFlight, merged: Merged) -> tuple[np.ndarray, np.ndarray]:
-    """Each treetop's height above the ground, or NaN, and which of the crowns lie flat like shadows."""
-    ground_m = flight.ground.level_m(merged.xyz_m[:, :2])
-    low_m, top_m, high_m = (
-        quantile_of_each(merged.owner, flight.top_m, each, len(ground_m)) - ground_m for each in (0.3, 0.6, 0.75)
-    )
-    measured = merged.covariance[:, 2, 2] < MAX_HEIGHT_SIGMA_M**2
-    middle_m = np.where(measured, merged.xyz_m[:, 2] - ground_m, np.nan)
-    highest_m = np.fmax(top_m, middle_m)
-    known = highest_m[~np.isnan(highest_m)]
-    flat = (highest_m < FLAT_M) & (len(known) > 0 and np.percentile(known, 75) > MIN_RELIEF_M)
-    # Bare branches and false matches give tops that differ from view to view, or do not fit the crown's middle.
-    width_m = np.ptp(merged.outlines_m, axis=1).max(axis=1)
-    astray = (top_m < middle_m - MAX_HEIGHT_SIGMA_M) | (top_m > middle_m + 1.5 * width_m + MAX_HEIGHT_SIGMA_M)
-    steady = high_m - low_m < np.maximum(MAX_DISAGREEMENT_M, 0.2 * top_m)
-    return np.where((top_m > FLAT_M) & (top_m < TALLEST_M) & steady & ~astray, highest_m, np.nan), flat
 
 
 def _confirmed(flight: SolvedFlight, merged: Merged, views: np.ndarray) -> np.ndarray:

@@ -37,10 +37,10 @@ class Adjustment:
 
     def __init__(self, fixes: Mapping[str, Fix], links: Sequence[Link]) -> None:
         self._fixes, self._index = fixes, {name: number for number, name in enumerate(fixes)}
-        self._chunks = list(gather_points(self._index, links))
+        headings, self.links = solve_headings(fixes, links)
+        self._chunks = list(gather_points(self._index, self.links))
         self._weights = [np.ones(len(chunk.frame)) for chunk in self._chunks]
         every = fixes.values()
-        headings = solve_headings(fixes, links)
         corrections = Rotation.from_rotvec(np.outer(np.angle(headings), [0, 0, 1])).as_matrix()
         tagged = np.array([fix.view.rotation for fix in every])
 

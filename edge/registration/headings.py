@@ -6,6 +6,7 @@ back. They need no starting guess, so a yaw tag that is 180 degrees out, or miss
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 from scipy import sparse
@@ -16,42 +17,63 @@ from treescout.edge.registration.fix import Fix
 
 TURN_SIGMA = 0.02  # of the height
 STEP_SIGMA = 0.15  # of the step, since the plane that a link follows may be the canopy's
-TAG_SIGMA, GUESS_SIGMA = 1.0, 30.0  # of the height: tags count only where the track says nothing
 LEAST_SCALE_M = 50.0  # a low tagged height may only mean a take-off from high up
+MIN_SHIFT, MIN_STEP_SIGMAS = 0.05, 2.0  # for a link to give a on its own
+FALSE_TURN = 0.5  # of the height
 REWEIGHTINGS = 2
 
 
-def solve_headings(fixes: Mapping[str, Fix], links: Sequence[Link]) -> np.ndarray:
-    """The number a for each frame."""
-    heights_m = np.array([fix.view.height_m for fix in fixes.values()])
+def solve_headings(fixes: Mapping[str, Fix], links: Sequence[Link]) -> tuple[np.ndarray, list[Link]]:
+    """The number a for each frame, and the links that agree with it.
+
+    A car park or a pitch looks the same upside down, so some links are false.
+    """
+    tagged = np.array([fix.view.height_m for fix in fixes.values()], complex)
     if not links:
-        return heights_m.astype(complex)
+        return tagged, []
     index = {name: number for number, name in enumerate(fixes)}
     earlier, later = np.array([(index[link.earlier], index[link.later]) for link in links]).T
+    turns, shifts = np.array([(link.turn, link.shift) for link in links]).T
     places = np.array([complex(*fix.view.position_m[:2]) for fix in fixes.values()])
-    noise_m = np.array([fix.position_sigma_m[0] for fix in fixes.values()])
-    tilts = np.radians([fix.tilt_sigma_deg for fix in fixes.values()])
-    scales_m = heights_m.clip(min=LEAST_SCALE_M)
+    noise_m, tilts = np.array([(fix.position_sigma_m[0], np.radians(fix.tilt_sigma_deg)) for fix in fixes.values()]).T
     steps = places[earlier] - places[later]
 
+    # Least squares would answer a false link by shrinking every a to nothing, so it starts from a vote.
+    telling = (np.abs(shifts) > MIN_SHIFT) & (np.abs(steps) > MIN_STEP_SIGMAS * noise_m[later])
+    votes = steps[telling] / shifts[telling]
+    solution = voted = _elect(
+        tagged, np.append(later[telling], earlier[telling]), np.append(votes, votes * turns[telling])
+    )
+
     pairs, frames = np.arange(len(links)), np.arange(len(fixes))
-    turns, shifts = np.array([(link.turn, link.shift) for link in links]).T
     values = np.concatenate([turns, -np.ones(len(links)), shifts, np.ones(len(fixes))])
     rows = np.concatenate([pairs, pairs, len(links) + pairs, 2 * len(links) + frames])
     design = sparse.csr_array((values, (rows, np.concatenate([later, earlier, later, frames]))))
-    wanted = np.concatenate([np.zeros(len(links)), steps, heights_m])
+    wanted = np.concatenate([np.zeros(len(links)), steps, voted])
+    scales_m = np.abs(voted).clip(min=LEAST_SCALE_M)
     sigmas = np.concatenate(
         [
             (TURN_SIGMA + 2 * tilts[later]) * scales_m[later],
-            2 * noise_m[later]
-            + tilts[later] * scales_m[later] / 2
-            + STEP_SIGMA * np.maximum(np.abs(steps), heights_m[later] * np.abs(shifts)),
-            np.where([fix.complete for fix in fixes.values()], TAG_SIGMA, GUESS_SIGMA) * scales_m,
+            2 * noise_m[later] + tilts[later] * scales_m[later] / 2 + STEP_SIGMA * np.abs(steps),
+            scales_m,
         ]
     )
-    weights = sigmas**-2
     for _ in range(REWEIGHTINGS):
-        weighted = design.conj().T.multiply(weights).tocsr()
+        misses = np.abs(design @ solution - wanted)
+        misses[: len(links)] *= 1 + 10 * _false(solution[earlier], solution[later] * turns)
+        weighted = design.conj().T.multiply(1 / (sigmas**2 + misses**2)).tocsr()
         solution = spsolve(weighted @ design, weighted @ wanted)
-        weights = 1 / (sigmas**2 + np.abs(design @ solution - wanted) ** 2 / 4)
-    return solution
+    return solution, list(compress(links, ~_false(solution[earlier], solution[later] * turns)))
+
+
+def _false(own: np.ndarray, implied: np.ndarray) -> np.ndarray:
+    return np.abs(own - implied) > FALSE_TURN * np.maximum(np.abs(own), np.abs(implied))
+
+
+def _elect(tagged: np.ndarray, frame: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """Each frame's most central vote. Its tags count for nearly one vote, and stand if there is none."""
+    elected, order = tagged.copy(), np.argsort(frame)
+    voted, starts = np.unique(frame[order], return_index=True)
+    for number, own in zip(voted, np.split(votes[order], starts[1:]), strict=False):
+        elected[number] = own[(np.abs(own[:, None] - own).sum(axis=1) + 0.9 * np.abs(own - tagged[number])).argmin()]
+    return elected

@@ -17,7 +17,7 @@ from treescout.edge.registration.features import (
     match_features,
     pixel_angle,
 )
-from treescout.edge.registration.photograph.fix import ASSUMED_HEIGHT_M, MIN_HEIGHT_M, Fix
+from treescout.edge.registration.fix import ASSUMED_HEIGHT_M, MIN_HEIGHT_M, Fix
 from treescout.edge.spatial import GridIndex
 
 MAX_LINKS, MAX_TRIES = 3, 5

@@ -33,7 +33,7 @@ def make_fix(pose: PoseTags, camera: Camera, grid: MapGrid, config: Config) -> F
     )
     if view.tilt_deg > config.max_tilt_deg:
         raise UnusableFrameError(
-            f"too oblique: {view.tilt_deg:.0f} degrees from straight down, and `max_tilt_deg` is {config.max_tilt_deg:.0f}"
+            f"too oblique: {view.tilt_deg:.0f} degrees from straight down; `max_tilt_deg` is {config.max_tilt_deg:g}"
         )
 
     noise_m = config.gps.noise_m or (GPS_NOISE_M if pose.rtk_sigma_m is None else pose.rtk_sigma_m + TIMING_M)

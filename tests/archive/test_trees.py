@@ -70,7 +70,7 @@ def test_each_tree_once_in_its_place(hillside, tmp_path, fault):
     assert np.median(errors.position_m) < 1, str(errors)
     assert (errors.position_m < errors.stated_m).all(), str(errors)
     assert np.median(np.abs(errors.area)) < 0.1, str(errors)
-    assert np.median(np.abs(errors.height_m)) < 1.5, str(errors)
+    assert np.mean(np.abs(errors.height_m) < 1.5) > 0.8, str(errors)
 
 
 def test_shadows_and_one_off_mistakes_are_not_trees(hillside, tmp_path):

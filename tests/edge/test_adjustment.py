@@ -60,3 +60,11 @@ def test_one_wild_gps_position_moves_nothing_else():
     )
     adjustment = Adjustment(fixes, links).solve(15)
     assert adjustment.positions_m == pytest.approx(np.array([view.position_m for view in truth.values()]), abs=0.7)
+
+
+def test_a_false_link_is_left_out():
+    truth, fixes, links = exact_block(Survey(size_m=(100, 100), gps_noise_m=0.1))
+    upside_down = [replace(link, turn=-link.turn, shift=-1j * link.shift) for link in links[3::11]]
+    adjustment = Adjustment(fixes, [*links, *upside_down]).solve(15)
+    assert len(adjustment.links) == len(links)
+    assert adjustment.positions_m == pytest.approx(np.array([view.position_m for view in truth.values()]), abs=0.5)
