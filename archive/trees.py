@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from treescout.archive.flight import SolvedFlight, solve_flight
+from treescout.archive.heights import tree_heights_m
 from treescout.archive.merging import Merged, merge_crowns
 from treescout.archive.ranking import best_of_each, quantile_of_each
-from treescout.archive.heights import tree_heights_m
 from treescout.edge.buffer import Buffer
 from treescout.edge.camera import Perspective
 from treescout.edge.frame import Sighting

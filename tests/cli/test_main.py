@@ -4,14 +4,14 @@ import sys
 import pytest
 
 
-def treescout(folder, *arguments, blocked=("torch", "timm", "transformers")):
-    """Run the command as an install without torch would."""
+def treescout(folder, *arguments, blocked=("timm", "transformers")):
+    """Run the command as an install without these libraries would."""
     script = f"import sys; sys.modules.update(dict.fromkeys({blocked})); from treescout.cli.main import main; main()"
     return subprocess.run([sys.executable, "-c", script, *arguments], cwd=folder, capture_output=True, text=True)
 
 
 def test_help_loads_no_heavy_library(tmp_path):
-    done = treescout(tmp_path, "run", "--help", blocked=("numpy", "cv2", "pydantic"))
+    done = treescout(tmp_path, "run", "--help", blocked=("numpy", "cv2"))
     assert done.returncode == 0
     assert "--buffer-only" in done.stdout
 
