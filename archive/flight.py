@@ -21,6 +21,7 @@ class SolvedFlight:
     frame: np.ndarray
     quality: np.ndarray
     whole: np.ndarray
+    surface_m: np.ndarray
     top_m: np.ndarray
     map_error_m: np.ndarray
 
@@ -30,7 +31,7 @@ class SolvedFlight:
 
 def solve_flight(buffer: Buffer) -> SolvedFlight:
     poses = adjust_flight(buffer)
-    sightings, tops_m, open_points = [], [], []
+    sightings, surfaces_m, tops_m, open_points = [], [], [], []
     for sighting in buffer.sightings():
         relief = Relief.unknown(len(sighting.crowns))
         if pose := poses.get(sighting.name):
@@ -41,6 +42,7 @@ def solve_flight(buffer: Buffer) -> SolvedFlight:
                 )
                 relief = measure_relief(sighting, heights)
         sightings.append(replace(sighting, surface_m=relief.surface_m))
+        surfaces_m.append(relief.surface_m)
         tops_m.append(relief.top_m)
         open_points.append(relief.open_points)
 
@@ -56,6 +58,7 @@ def solve_flight(buffer: Buffer) -> SolvedFlight:
         frame,
         quality=np.concatenate([each.quality for each in sightings]),
         whole=np.concatenate([each.whole for each in sightings]),
+        surface_m=np.concatenate(surfaces_m),
         top_m=np.concatenate(tops_m),
         map_error_m=np.array([poses[each.name].map_error_m if each.name in poses else 0 for each in sightings])[frame],
     )

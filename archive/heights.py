@@ -26,16 +26,18 @@ def tree_heights_m(flight: SolvedFlight, merged: Merged) -> tuple[np.ndarray, np
     measured = merged.covariance[:, 2, 2] < MAX_HEIGHT_SIGMA_M**2
     middle_m = np.where(measured, merged.xyz_m[:, 2] - ground_m, np.nan)
     highest_m = np.fmax(top_m, middle_m)
-    known = highest_m[~np.isnan(highest_m)]
-    flat = (highest_m < FLAT_M) & (len(known) > 0 and np.percentile(known, 75) > MIN_RELIEF_M)
+    surface_m = quantile_of_each(merged.owner, flight.surface_m, 0.5, len(ground_m)) - ground_m
+    relief_m = np.fmax(surface_m, middle_m)
+    known = relief_m[~np.isnan(relief_m)]
+    flat = (relief_m < FLAT_M) & (len(known) > 0 and np.percentile(known, 75) > MIN_RELIEF_M)
     # Bare branches and false matches give tops that differ from view to view, or do not fit the crown's middle.
     width_m = np.ptp(merged.outlines_m, axis=1).max(axis=1)
     astray = (top_m < middle_m - MAX_HEIGHT_SIGMA_M) | (top_m > middle_m + 1.5 * width_m + MAX_HEIGHT_SIGMA_M)
     steady = high_m - low_m < np.maximum(MAX_DISAGREEMENT_M, 0.2 * top_m)
-    height_m = np.where((top_m > FLAT_M) & steady & ~astray, highest_m, np.nan)
+    height_m = np.where(steady & ~astray, highest_m, np.nan)
     tip_m = _tips_m(flight, merged) - ground_m
-    height_m = np.fmax(height_m, np.where(tip_m < high_m + MAX_TIP_M, tip_m, np.nan))
-    return np.where(height_m < TALLEST_M, height_m, np.nan), flat
+    height_m = np.fmax(height_m, np.where((tip_m > top_m) & (tip_m < high_m + MAX_TIP_M), tip_m, np.nan))
+    return np.where((height_m > FLAT_M) & (height_m < TALLEST_M), height_m, np.nan), flat
 
 
 def _tips_m(flight: SolvedFlight, merged: Merged) -> np.ndarray:

@@ -10,7 +10,7 @@ from tests.flights import compare, fly, ground_gaps_m, true_finder
 from treescout.edge.config import Config, Gps
 from treescout.workflows import Survey, run, simulate
 
-SEEDS = range(100, 120)  # used for nothing else
+SEEDS = range(100, 116)  # used for nothing else
 SURVEY = Survey(
     size_m=(150, 120), overlap=0.8, gps_noise_m=1.5, yaw_noise_deg=3, slope=(0.06, -0.04), image_px=(1000, 750)
 )

@@ -3,7 +3,7 @@
 network: finder
 licence: CC-BY-NC-4.0  # because of Bonn's labels
 gsd_m: 0.1
-schedule: {steps: 3000, batch: 16, learning_rate: 0.0015, seed: 1}
+schedule: {steps: 2000, batch: 16, learning_rate: 0.001, seed: 1}
 start: runs/finder
 pasted: 0.6
 simulated: {parks: 30, share: 0.06, zoom: [0.45, 1.3]}

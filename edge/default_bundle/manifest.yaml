@@ -21,11 +21,11 @@ finder:
     licence: Apache-2.0
     credit: Ross Wightman; trained on ImageNet-1k
   accuracy:
-    validation box F1, bonn-urban: 0.676
-    validation box F1, neon-partial: 0.706
-    validation box F1, neon-yellowstone: 0.637
+    validation box F1, bonn-urban: 0.677
+    validation box F1, neon-partial: 0.661
+    validation box F1, neon-yellowstone: 0.669
   gsd_m: 0.1
-  threshold: 0.54
+  threshold: 0.42
 treespecvit:
   licence: CC-BY-NC-4.0
   trained_on:
@@ -102,28 +102,28 @@ head:
 gates:
   finder.int8.onnx:
     measure: crown F1 against FP32 at IoU 0.7
-    value: 0.9762
+    value: 0.9709
     required: 0.93
     int8_share: 1.0
-    reference_error: 0.0475
-    method: mse ranges, channel equalisation, bias correction
+    reference_error: 0.0561
+    method: percentile ranges, channel equalisation, bias correction
     float_layers: []
   treespecvit.int8.onnx:
     measure: median cosine to FP32
-    value: 0.9988
+    value: 0.999
     required: 0.99
     int8_share: 0.965
-    reference_error: 0.1493
+    reference_error: 0.1316
     method: mse ranges, channel equalisation, bias correction
     float_layers: []
 files:
-  finder.fp16.onnx: fc72e9e57a79f8064430c3d7b3dfac1088ef77b9e98b70f08a31090fd26aaf04
-  finder.fp32.onnx: 448858cc707b223cc32b49a1ed479c4d52fad24e556ff412aa3f3e81832c1037
-  finder.int8.onnx: c7de0395972cb1fd907a2471c9c82a8ed9551b760e2e952dba1479c590d5caf0
-  finder.safetensors: cf80fb0b910ed6c279d161f1c3ccdd55fdd7d207d275d1784945c9ee588ba840
+  finder.fp16.onnx: cd5eec5d629d0ccf7a516bd569790a0d68397c4640713037975467fdb5cd0c1c
+  finder.fp32.onnx: 2f328425f9d684833a60ae174e2bac549affbff275f22aada74006f287919e5b
+  finder.int8.onnx: 9b9b90db7519f0e7958c4839463dbb5ca95c1d1cb0390c270761e3c1734a872f
+  finder.safetensors: a1c1060dd0131e79f2b04eeca28a781946be414f2bcf06d02f6a0ad3c7bf544a
   head.npz: 2687627316f453f953ab9726482c63792565c96e8491e42e5478494f872c53ca
-  reference.npz: 1d5a861e1be3743ef218a2533429eac8bbbb94e68d1892a1e256dee317868467
+  reference.npz: 1a6b05e7a9a2eaa533b75bcb7f4a06ba4fe2779d3744ef78810f35129d080470
   treespecvit.fp16.onnx: ce6768cfcbff21979a7d41f51dd9052ab7be6dee567f99dec2d696efbe57913f
   treespecvit.fp32.onnx: 3f835db54b658b3c266a7a725f06d57814ac34a2ebe40d6ddf8ec94b9868276c
-  treespecvit.int8.onnx: 0ac8797cdd291b67d78076254c52cdd54fb013da0e665dbb86ad6d093d09daf7
+  treespecvit.int8.onnx: 1b1d5be5a187e9d8ab682afcfaae6e6ca26d82aa43f98f677e22d4e684d78762
   treespecvit.safetensors: baef12f84249d736cad58d6069d588d6d3e439070ae3604f1c508a0f7b8f4a9d

@@ -18,6 +18,7 @@ MIN_VISIBLE = 0.2  # a crown with less of it in the crop is canopy, but has no c
 MIN_SIDE_PX = 6
 TYPICAL_CROWN_PX = 45
 MAX_PASTED = 4
+MIN_PASTED_PX = 32  # a smaller crown, thinned, is only a speck, and would teach that specks are trees
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class FinderSamples:
         x, y = shapely.get_coordinates(shapely.centroid(extra)).clip(0, self.crop_px - 1).astype(int).T
         shared = shapely.area(shapely.intersection(shapely.envelope(extra)[:, None], shapely.envelope(crowns)))
         free = (shared < 0.25 * np.minimum(shapely.area(extra)[:, None], shapely.area(crowns))).all(axis=1)
-        return rng.permutation(extra[free & pictured[y, x]])[:MAX_PASTED]
+        return rng.permutation(extra[free & pictured[y, x] & (shapely.area(extra) > MIN_PASTED_PX**2)])[:MAX_PASTED]
 
     def _cut(self, chosen: TrainingSet, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         source = chosen.images[_draw([each.image.size for each in chosen.images], rng)]
