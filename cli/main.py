@@ -150,8 +150,12 @@ def doctor(model: Model = None) -> None:
 
     The exit status is 1 if there is a fault.
     """
-    logging.getLogger("treescout.edge.engines.selection").setLevel(logging.ERROR)  # the findings say it all
-    findings = workflows.doctor(model=model)
+    selection_log = logging.getLogger("treescout.edge.engines.selection")
+    selection_log.setLevel(logging.ERROR)  # the findings say it all
+    try:
+        findings = workflows.doctor(model=model)
+    finally:
+        selection_log.setLevel(logging.NOTSET)
     show_findings(findings)
     raise typer.Exit(int(any(finding.status == "fault" for finding in findings)))
 

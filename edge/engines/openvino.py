@@ -1,6 +1,8 @@
 """OpenVINO: the tuned path on x86."""
 
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +19,19 @@ SETTINGS = {
 }
 
 
+@cache
+def _core() -> Any:
+    """One for the process. Each swaps the signal stack, and two closed out of order make Ctrl-C a crash."""
+    return import_openvino().Core()
+
+
 class OpenVinoEngine(Engine):
     name = "openvino"
 
     def __init__(self, bundle: Bundle, precision: Precision) -> None:
         super().__init__(bundle, precision)
         try:
-            core = import_openvino().Core()
+            core = _core()
             # From bytes, which no path on Windows can upset.
             models = {each: core.read_model(bundle.graph(each, precision).read_bytes()) for each in NETWORKS}
             self._requests = {

@@ -1,5 +1,9 @@
 """The CPU engines keep one contract and give one answer."""
 
+import subprocess
+import sys
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 
@@ -66,9 +70,24 @@ def test_images_that_no_engine_takes_are_refused(standard, shape, dtype, message
         standard.crown_maps(np.zeros(shape, dtype))
 
 
-@pytest.mark.parametrize(("field", "network"), [("maps", "finder"), ("embeddings", "TreeSpecViT")])
+@pytest.mark.parametrize(("field", "network"), [("maps", "finder"), ("embeddings", "treespecvit")])
 @pytest.mark.parametrize("factor", [1.1, np.nan])
 def test_the_self_check_catches_either_network(standard, reference, field, network, factor):
     spoilt = Reference(**vars(reference) | {field: getattr(reference, field) * factor})
     with pytest.raises(EngineError, match=f"the {network} error"):
         spoilt.check(standard)
+
+
+@pytest.mark.skipif(not find_spec("openvino"), reason="needs OpenVINO")
+def test_ctrl_c_works_after_two_engines_are_closed_out_of_order():
+    script = """
+import signal
+from treescout.edge.bundle import Bundle
+from treescout.edge.engines.openvino import OpenVinoEngine
+
+for engine in [OpenVinoEngine(Bundle.open(), "fp32") for _ in range(2)]:
+    engine.close()
+signal.signal(signal.SIGINT, lambda *_: print("heard"))
+signal.raise_signal(signal.SIGINT)
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "heard\n"
