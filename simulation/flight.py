@@ -15,12 +15,12 @@ from pydantic import Field
 from treescout.edge.camera import Camera, Perspective, camera_rotation
 from treescout.edge.documents import Record
 from treescout.edge.geodesy import MapGrid
+from treescout.edge.lenses import FILM_DIAGONAL_MM
 from treescout.edge.progress import Progress, silent
 from treescout.simulation.park import Park, make_park
 from treescout.simulation.render import render
 
 FOCAL_35MM = 24
-FILM_DIAGONAL_MM = 43.27
 SPEED_M_S = 8
 MAX_INSET_M = 15.0  # from the park's edge to the outermost exposures
 TAKE_OFF = datetime(2024, 6, 21, 11)
