@@ -5,26 +5,20 @@ import os
 import sys
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from treescout import workflows
-from treescout.cli.console import progress_bars, show_gates, show_summary
+from treescout.cli import modelling
+from treescout.cli.console import progress_bars, show_summary
+from treescout.cli.options import ConfigFile, EngineOption, Engines, Model, Out, PrecisionOption, Precisions
 from treescout.cli.tables import show_benchmark, show_built, show_findings
 from treescout.edge.engines.errors import EngineError
 from treescout.edge.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
-Model = Annotated[Path | None, Option(metavar="BUNDLE", help="A model bundle, in place of the one that ships.")]
-ConfigFile = Annotated[Path | None, Option(metavar="FILE.yaml", help="Camera and finder settings.")]
-Engines = Literal["auto", "tensorrt", "openvino", "onnxruntime"]
-Precisions = Literal["auto", "fp32", "fp16", "int8"]
-EngineOption = Annotated[Engines, Option(help="`auto` takes the first of these that agrees with FP32 here.")]
-PrecisionOption = Annotated[Precisions, Option(help="Of both networks. `auto` times them once, and remembers.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -86,50 +80,7 @@ def simulate(
     typer.echo(f"The simulated stills are in {out / 'images'}, and the true trees in {out / 'truth.geojson'}.")
 
 
-@app.command()
-def train(
-    recipe: Annotated[Path, Argument(help="A YAML recipe.")],
-    out: Out,
-    data: Annotated[Path | None, Option(metavar="DIR", help="What the recipe's paths are relative to.")] = None,
-) -> None:
-    """Train a network. The same command again resumes it.
-
-    Downloads the pretrained weights that the recipe asks for.
-    """
-    with progress_bars() as progress:
-        card = workflows.train(recipe, out, data=data, progress=progress)
-    for name, value in card.accuracy.items():
-        typer.echo(f"{name}: {value}")
-    typer.echo(f"The weights are in {out}; `treescout export` makes a bundle of them.")
-
-
-@app.command()
-def export(
-    out: Out,
-    trained: Annotated[list[Path] | None, Argument(help="Folders left by `train`.")] = None,
-    model: Annotated[Path | None, Option(metavar="BUNDLE", help="Supplies what those folders lack.")] = None,
-) -> None:
-    """Make a bundle of ONNX graphs from trained weights."""
-    with progress_bars() as progress:
-        workflows.export(trained or [], out, model=model, progress=progress)
-    typer.echo(f"The bundle is in {out}; `treescout calibrate` adds INT8 to it.")
-
-
-@app.command()
-def calibrate(
-    sources: Annotated[list[Path], Argument(help="Flights, GeoTIFFs, COCO sets or folders of crown crops.")],
-    out: Out,
-    model: Model = None,
-    ranges: Annotated[
-        Literal["max", "percentile", "mse"] | None, Option(help="By default, whichever measures best.")
-    ] = None,
-    config: ConfigFile = None,
-) -> None:
-    """Fit a bundle's INT8 graphs to your own images. Needs no labels."""
-    with progress_bars() as progress:
-        manifest = workflows.calibrate(sources, out, model=model, ranges=ranges, config=config, progress=progress)
-    show_gates(manifest)
-    typer.echo(f"The bundle is in {out}.")
+app.add_typer(modelling.app)
 
 
 @app.command()
