@@ -33,15 +33,16 @@ class Crowns:
 
     outlines_px: np.ndarray  # crowns x RAYS x 2
     scores: np.ndarray
+    canopy: np.ndarray | None = None  # a boolean mask, at any resolution, that spans exactly the whole image
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, which: np.ndarray) -> "Crowns":
-        return Crowns(self.outlines_px[which], self.scores[which])
+        return Crowns(self.outlines_px[which], self.scores[which], self.canopy)
 
     def scaled(self, factor: np.ndarray | float) -> "Crowns":
-        return Crowns(self.outlines_px * factor, self.scores)
+        return Crowns(self.outlines_px * factor, self.scores, self.canopy)
 
     @property
     def boxes_px(self) -> np.ndarray:
