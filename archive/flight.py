@@ -31,19 +31,19 @@ class SolvedFlight:
 
 def solve_flight(buffer: Buffer) -> SolvedFlight:
     poses = adjust_flight(buffer)
+    unscaled = {name for name, fix in buffer.fixes().items() if not fix.has_focal}
     sightings, surfaces_m, tops_m, open_points = [], [], [], []
     for sighting in buffer.sightings():
         relief = Relief.unknown(len(sighting.crowns))
         if pose := poses.get(sighting.name):
             sighting = replace(sighting, placement=pose.view, error_m=pose.error_m)
             if partner := choose_partner(pose.view, {name: poses[name].view for name in buffer.linked(sighting.name)}):
-                heights = HeightMap(
-                    pose.view, buffer.thumbnail(sighting.name), poses[partner].view, buffer.thumbnail(partner)
-                )
-                relief = measure_relief(sighting, heights)
+                own, other = buffer.thumbnail(sighting.name), buffer.thumbnail(partner)
+                if own is not None and other is not None:
+                    relief = measure_relief(sighting, HeightMap(pose.view, own, poses[partner].view, other))
         sightings.append(replace(sighting, surface_m=relief.surface_m))
         surfaces_m.append(relief.surface_m)
-        tops_m.append(relief.top_m)
+        tops_m.append(relief.top_m * (np.nan if sighting.name in unscaled else 1))
         open_points.append(relief.open_points)
 
     ground = Ground(np.concatenate(open_points))

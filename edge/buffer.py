@@ -1,54 +1,72 @@
 """The flight's records in SQLite: one transaction a frame, and one connection that writes."""
 
+import errno
 import json
+import shutil
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import asdict
+from contextlib import closing, contextmanager
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
+from pyproj import CRS
 
 from treescout.edge.camera import Camera, Orthographic, Perspective, Placement
 from treescout.edge.errors import InputError
 from treescout.edge.files import staged
 from treescout.edge.frame import Sighting, Skipped, Views
-from treescout.edge.images import decode_image, encode_jpeg
+from treescout.edge.geodesy import MapGrid
+from treescout.edge.images import decode_image, decode_mask, encode_jpeg, encode_mask
 from treescout.edge.outlines import RAYS, Crowns
 from treescout.edge.registration.features import FEATURE, TIE, Link
 from treescout.edge.registration.fix import Fix
 from treescout.edge.registration.registrar import Registration
+from treescout.edge.seals import is_whole, lacks_its_log, salvage, seal
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"TrSc", "big")
 THUMBNAIL_QUALITY = 80
 SCHEMA = Path(__file__).with_name("buffer.sql")
+WRITING = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "fullfsync = ON",  # a plain fsync does not reach the disk on macOS
+    "wal_autocheckpoint = 0",  # it hides its failures, so `fold` does that work
+    "secure_delete = OFF",  # zeroing a shed thumbnail would take room in the log
+)
+LOW_BYTES, SHEDDING_BYTES, FULL_BYTES = 200 << 20, 20 << 20, 5 << 20  # of free disk
+SPARE_BYTES = 1 << 20
 
 
 class Buffer:
-    """An open buffer. Closing it leaves one self-contained file."""
+    """An open buffer. Closing one that was written to leaves one self-contained file."""
 
-    def __init__(self, path: Path) -> None:
-        self._db = sqlite3.connect(path)
+    def __init__(self, path: Path, *, write: bool = False) -> None:
+        self.path, self._writing, self._folded = path, False, True
+        copied = lacks_its_log(path)
+        # Only the writer may fold the log in, so a reader's connection cannot write at all.
+        access = "mode=rw" if write else "immutable=1" if copied else "mode=ro"
+        self._db = sqlite3.connect(f"{path.resolve().as_uri()}?{access}", uri=True)
         try:
-            self._check_format(path)
+            self._db.execute(f"PRAGMA writable_schema = {copied}")  # or a file that was cut short would not open
+            self._check_format()
+            if copied and not is_whole(self._db):
+                self._db = self._salvaged(write)
+            self._db.execute("PRAGMA writable_schema = OFF")
         except BaseException:
             self._db.close()
             raise
-        self._writing = False
 
     @classmethod
     def create(cls, path: Path, facts: dict[str, str]) -> "Buffer":
-        with staged(path) as draft:
-            db = sqlite3.connect(draft)
-            db.executescript(
-                f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
-                f"BEGIN; {SCHEMA.read_text(encoding='utf-8')}"
-            )
-            db.executemany("INSERT INTO flight VALUES (?, ?)", facts.items())
+        with staged(path) as draft, closing(sqlite3.connect(draft)) as db:
+            _create_tables(db)
+            db.executemany("INSERT INTO flight VALUES (?, ?)", {"id": str(uuid4()), "frames": 0, **facts}.items())
             db.commit()
-            db.close()
-        return cls(path)
+        return cls(path, write=True)
 
     def close(self) -> None:
         try:
@@ -56,7 +74,7 @@ class Buffer:
                 self._db.execute("PRAGMA busy_timeout = 0")
                 self._db.execute("PRAGMA journal_mode = DELETE")
         except sqlite3.OperationalError:
-            pass  # a reader has it open; the last connection to close folds the log in
+            pass  # a reader has it open, and `fold` has already copied what it could
         finally:
             self._db.close()
 
@@ -65,37 +83,61 @@ class Buffer:
             self._db.executemany("INSERT OR REPLACE INTO flight VALUES (?, ?)", facts.items())
 
     def add_frame(self, sighting: Sighting, views: Views, registration: Registration | None) -> None:
-        arrays = (each.astype("<f4").tobytes() for each in (sighting.crowns.outlines_px, sighting.crowns.scores))
+        crowns, roomy = sighting.crowns, self._make_room()
+        arrays = (each.astype("<f4").tobytes() for each in (crowns.outlines_px, crowns.scores))
+        canopy = None if crowns.canopy is None else encode_mask(crowns.canopy)
         with self._transaction():
-            frame_id = self._db.execute(
-                "INSERT INTO frames VALUES (NULL, ?, ?, ?, ?, ?)",
-                (sighting.name, _to_json(sighting.placement), sighting.error_m, *arrays),
-            ).lastrowid
+            (frame_id,) = self._db.execute("SELECT ifnull(max(id), 0) + 1 FROM frames").fetchone()
+            self._db.execute(
+                "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (frame_id, sighting.name, _to_json(sighting.placement), sighting.error_m, *arrays, canopy),
+            )
             rows = zip(views.crowns.tolist(), views.embeddings.astype("<f2"), views.crops, strict=True)
             self._db.executemany(
                 "INSERT INTO views VALUES (?, ?, ?, ?)",
                 ((frame_id, crown, embedding.tobytes(), encode_jpeg(crop)) for crown, embedding, crop in rows),
             )
             if registration:
-                self._add_photograph(frame_id, registration)
+                self._add_photograph(frame_id, registration, with_thumbnail=roomy)
+            seal(self._db, frame_id)
 
     def add_skipped(self, skipped: Skipped) -> None:
+        self._make_room()
         with self._transaction():
-            self._db.execute("INSERT INTO skipped VALUES (?, ?)", (skipped.frame, skipped.reason))
+            self._db.execute("INSERT INTO skipped VALUES (?, ?, ?)", astuple(skipped))
+
+    def fold(self) -> None:
+        """Copy the log into the file, because after a crash people take the file without it."""
+        _, logged, copied = self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+        self._folded = copied == logged
+
+    @property
+    def folded(self) -> bool:
+        """Whether the file alone holds every commit. A program that is reading it can delay that."""
+        return self._folded
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.path.parent).free
 
     def facts(self) -> dict[str, str]:
         return dict(self._db.execute("SELECT key, value FROM flight"))
+
+    def grid(self) -> MapGrid | None:
+        """The flight's map, which its first frame chooses."""
+        crs = self.facts().get("crs")
+        return MapGrid(CRS(crs)) if crs else None
 
     def frame_names(self) -> list[str]:
         return [name for (name,) in self._db.execute("SELECT name FROM frames ORDER BY id")]
 
     def skipped(self) -> list[Skipped]:
-        return [Skipped(*row) for row in self._db.execute("SELECT name, reason FROM skipped ORDER BY rowid")]
+        return [Skipped(*row) for row in self._db.execute("SELECT * FROM skipped ORDER BY rowid")]
 
     def sightings(self) -> Iterator[Sighting]:
-        rows = self._db.execute("SELECT name, placement, error_m, outlines_px, scores FROM frames ORDER BY id")
-        for name, placement, error_m, outlines, scores in rows:
-            crowns = Crowns(np.frombuffer(outlines, "<f4").reshape(-1, RAYS, 2), np.frombuffer(scores, "<f4"))
+        rows = self._db.execute("SELECT * FROM frames ORDER BY id")
+        for _, name, placement, error_m, outlines, scores, canopy in rows:
+            outlines_px = np.frombuffer(outlines, "<f4").reshape(-1, RAYS, 2)
+            crowns = Crowns(outlines_px, np.frombuffer(scores, "<f4"), decode_mask(canopy) if canopy else None)
             yield Sighting(name, _from_json(placement), error_m, crowns)
 
     def fixes(self) -> dict[str, Fix]:
@@ -106,9 +148,10 @@ class Buffer:
         query = "SELECT features FROM photographs JOIN frames ON id = frame_id WHERE name = ?"
         return np.frombuffer(self._db.execute(query, (frame,)).fetchone()[0], FEATURE)
 
-    def thumbnail(self, frame: str) -> np.ndarray:
-        query = "SELECT thumbnail FROM photographs JOIN frames ON id = frame_id WHERE name = ?"
-        return decode_image(self._db.execute(query, (frame,)).fetchone()[0])
+    def thumbnail(self, frame: str) -> np.ndarray | None:
+        query = "SELECT jpeg FROM thumbnails JOIN frames ON id = frame_id WHERE name = ?"
+        row = self._db.execute(query, (frame,)).fetchone()
+        return decode_image(row[0]) if row else None
 
     def links(self) -> Iterator[Link]:
         rows = self._db.execute("SELECT earlier, later, motion, anchors FROM links ORDER BY rowid")
@@ -131,34 +174,76 @@ class Buffer:
         query = "SELECT crown, embedding FROM views JOIN frames ON id = frame_id WHERE name = ?"
         return {crown: np.frombuffer(blob, "<f2") for crown, blob in self._db.execute(query, (frame,))}
 
-    def _add_photograph(self, frame_id: int | None, registration: Registration) -> None:
+    def without_thumbnail(self) -> int:
+        """How many photographs lost their thumbnail to a full disk."""
+        query = "SELECT (SELECT count(*) FROM photographs) - (SELECT count(*) FROM thumbnails)"
+        return int(self._db.execute(query).fetchone()[0])
+
+    def _add_photograph(self, frame_id: int, registration: Registration, *, with_thumbnail: bool) -> None:
         photograph = registration.photograph
-        blobs = photograph.features.tobytes(), encode_jpeg(photograph.thumbnail, THUMBNAIL_QUALITY)
-        self._db.execute("INSERT INTO photographs VALUES (?, ?, ?, ?)", (frame_id, _to_json(photograph.fix), *blobs))
+        row = frame_id, _to_json(photograph.fix), photograph.features.tobytes()
+        self._db.execute("INSERT INTO photographs VALUES (?, ?, ?)", row)
+        if with_thumbnail:
+            jpeg = encode_jpeg(photograph.thumbnail, THUMBNAIL_QUALITY)
+            self._db.execute("INSERT INTO thumbnails VALUES (?, ?)", (frame_id, jpeg))
         for link in registration.links:
             blobs = np.array([link.turn, link.shift], "<c16").tobytes(), link.anchors.tobytes()
             self._db.execute("INSERT INTO links VALUES (?, ?, ?, ?)", (link.later, link.earlier, *blobs))
 
-    def _transaction(self) -> sqlite3.Connection:
-        if not self._writing:
-            self._db.execute("PRAGMA journal_mode = WAL")
-            self._db.execute("PRAGMA synchronous = FULL")
-            # After a crash people copy the file without its log, so fold every commit in at once.
-            self._db.execute("PRAGMA wal_autocheckpoint = 1")
-            self._writing = True
-        return self._db
+    def _make_room(self) -> bool:
+        """Whether there is room for a thumbnail as well. With very little, records take the old ones' pages."""
+        free = self.free_bytes()
+        if free < FULL_BYTES:  # stopping short leaves the room that closing the file needs
+            raise OSError(errno.ENOSPC, f"the disk is full, with less than {FULL_BYTES >> 20} MB free")
+        spare = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+        shed = "DELETE FROM thumbnails WHERE frame_id = (SELECT min(frame_id) FROM thumbnails)"
+        if free < SHEDDING_BYTES:
+            with self._transaction():
+                while self._db.execute(spare).fetchone()[0] < SPARE_BYTES and self._db.execute(shed).rowcount:
+                    pass
+        return free > LOW_BYTES
 
-    def _check_format(self, path: Path) -> None:
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        if not self._writing:
+            for setting in WRITING:
+                self._db.execute(f"PRAGMA {setting}")
+            self._writing = True
+        with self._db:
+            yield
+        self.fold()
+
+    def _check_format(self) -> None:
         try:
             application, version = self._db.execute(
                 "SELECT * FROM pragma_application_id, pragma_user_version"
             ).fetchone()
         except sqlite3.DatabaseError as error:
-            raise InputError(f"cannot open the buffer {path}: {error}") from error
+            raise InputError(f"cannot open the buffer {self.path}: {error}") from error
         if application != APPLICATION_ID:
-            raise InputError(f"{path} is not a TreeScout buffer")
+            raise InputError(f"{self.path} is not a TreeScout buffer")
         if version > FORMAT_VERSION:
-            raise InputError(f"{path} has buffer format {version}, which needs a newer TreeScout")
+            raise InputError(f"{self.path} has buffer format {version}, which needs a newer TreeScout")
+
+    def _salvaged(self, write: bool) -> sqlite3.Connection:
+        """A private copy of all but the frame that was being written. The file is left for its log to mend."""
+        rescued = sqlite3.connect("")
+        _create_tables(rescued)
+        if write or not salvage(self._db, rescued):
+            rescued.close()
+            raise InputError(
+                f"{self.path} was cut off while it was being written, and lacks its log: "
+                f"put {self.path.name}-wal from the same folder beside it"
+            )
+        self._db.close()
+        return rescued
+
+
+def _create_tables(db: sqlite3.Connection) -> None:
+    db.executescript(
+        f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
+        f"BEGIN; {SCHEMA.read_text(encoding='utf-8')}"
+    )
 
 
 def _to_json(record: Placement | Fix) -> str:

@@ -1,4 +1,5 @@
--- A flight's facts. Rows are only ever added; trees are derived from them. Arrays are little-endian.
+-- A flight's facts, from which trees are derived. Rows are only ever added, but for `thumbnails`.
+-- Arrays are little-endian.
 
 CREATE TABLE flight (
     key TEXT PRIMARY KEY,
@@ -11,14 +12,19 @@ CREATE TABLE frames (
     placement TEXT NOT NULL,  -- JSON: a perspective camera as registered in flight, or an orthomosaic window
     error_m REAL NOT NULL,
     outlines_px BLOB NOT NULL,  -- float32, crowns x 24 x 2
-    scores BLOB NOT NULL  -- float32
+    scores BLOB NOT NULL,  -- float32
+    canopy BLOB  -- PNG of a mask that spans the whole image
 );
 
 CREATE TABLE photographs (
     frame_id INTEGER PRIMARY KEY REFERENCES frames,
     fix TEXT NOT NULL,  -- JSON: the pose by the tags, and its errors
-    features BLOB NOT NULL,  -- records of registration.features.FEATURE
-    thumbnail BLOB NOT NULL  -- JPEG of a quarter of a megapixel, from which heights are measured
+    features BLOB NOT NULL  -- records of registration.features.FEATURE
+);
+
+CREATE TABLE thumbnails (  -- shed when the disk runs low
+    frame_id INTEGER PRIMARY KEY REFERENCES frames,
+    jpeg BLOB NOT NULL  -- a quarter of a megapixel, from which heights are measured
 );
 
 CREATE TABLE links (
@@ -40,5 +46,11 @@ CREATE TABLE views (
 
 CREATE TABLE skipped (
     name TEXT PRIMARY KEY,
-    reason TEXT NOT NULL
+    reason TEXT NOT NULL,
+    count INTEGER NOT NULL  -- of frames from this one on, in a video
+);
+
+CREATE TABLE seals (
+    frame_id INTEGER PRIMARY KEY REFERENCES frames,
+    crc INTEGER NOT NULL  -- of the frame's rows: see seals.py
 );

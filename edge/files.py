@@ -1,6 +1,7 @@
 """Finding, naming and safely writing files."""
 
 import hashlib
+import os
 import re
 import shutil
 from collections.abc import Collection, Iterator
@@ -56,6 +57,9 @@ def staged(path: Path) -> Iterator[Path]:
             for entry in draft.iterdir():
                 entry.rename(path / entry.name)
         else:
+            if draft.is_file():
+                with draft.open("rb+") as file:
+                    os.fsync(file.fileno())  # or a power cut could leave the name without the content
             draft.replace(path)
     finally:
         shutil.rmtree(scratch)

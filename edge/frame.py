@@ -34,6 +34,7 @@ class Frame:
     error_m: float = 0.0  # of the placement against its neighbours', one standard deviation
     core_px: np.ndarray | None = None  # the box in which this frame answers for crowns, if not all of it
     photograph: Photograph | None = None  # unless its place is known, as an orthomosaic window's is
+    captured_s: float | None = None  # by `time.monotonic`, if the source is live
 
     @property
     def image_scale(self) -> float:
@@ -52,6 +53,7 @@ class Frame:
 class Skipped:
     frame: str
     reason: str
+    count: int = 1  # in a video, the frames from this one on that share the reason
 
 
 @dataclass(frozen=True)

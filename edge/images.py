@@ -40,6 +40,14 @@ def encode_jpeg(image: np.ndarray, quality: int = 90) -> bytes:
     return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
 
 
+def encode_mask(mask: np.ndarray) -> bytes:
+    return cv2.imencode(".png", mask.astype(np.uint8), (cv2.IMWRITE_PNG_BILEVEL, 1))[1].tobytes()
+
+
+def decode_mask(data: bytes) -> np.ndarray:
+    return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE) > 0
+
+
 def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
     """Resize without aliasing. Area averaging is fast only at exactly one half, so go by halves."""
     while image.shape[1] >= 2 * width and image.shape[0] >= 2 * height:

@@ -43,7 +43,7 @@ class Loop:
     def step(self, frame: Frame, registration: Registration | None) -> None:
         found = self._find_crowns(frame)
         # Rounded as the buffer rounds them, so that a resumed run tracks exactly as an unbroken one.
-        crowns = Crowns(found.outlines_px.astype(np.float32), found.scores.astype(np.float32))
+        crowns = Crowns(found.outlines_px.astype(np.float32), found.scores.astype(np.float32), found.canopy)
         sighting = Sighting(frame.name, frame.placement, frame.error_m, crowns)
         chosen = self._track(sighting)
         crops, embeddings = self._engine.embed_boxes(frame.image, sighting.crowns.boxes_px[chosen] * frame.image_scale)

@@ -121,7 +121,7 @@ def _flight_buffer(
     """A new buffer, or the one that this same run left. One that gets no frame is removed again."""
     path = out / BUFFER
     if path.exists():
-        buffer = Buffer(path)
+        buffer = Buffer(path, write=True)
     elif results := [name for name in (TREES, SUMMARY) if (out / name).exists()]:
         raise InputError(f"{out} already holds {' and '.join(results)}; choose another --out")
     else:

@@ -27,6 +27,7 @@ class Fix:
     time_s: float | None = None
     datum_m: float | None = None  # the altitude of z = 0: the take-off's, or 0 if z is itself an altitude
     takeoff: int = 0  # frames with the same number measure z from the same level
+    has_focal: bool = True  # a guessed focal length leaves the plan true to the GPS track, but not heights
 
     def following(self, last: "Fix") -> "Fix":
         """This fix, numbered as the next of a card on which the drone may have landed in between."""
