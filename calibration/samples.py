@@ -10,7 +10,7 @@ from treescout.edge.crops import cut_crops
 from treescout.edge.finder import CrownFinder, pad_to_stride, to_resolution
 from treescout.edge.frame import Frame
 from treescout.edge.manifest import TreeSpecViTCard
-from treescout.edge.sources.base import Source
+from treescout.edge.sources.base import FileSource
 
 MAX_SCENES = 48  # from one source
 TILES_PER_SCENE = 16
@@ -33,7 +33,7 @@ def spread(items: Sequence[T], most: int) -> list[T]:
     return [items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items)), dtype=int)]
 
 
-def flight_scenes(source: Source) -> Iterator[Scene]:
+def flight_scenes(source: FileSource) -> Iterator[Scene]:
     passed_over = set(source.names) - set(spread(source.names, MAX_SCENES))
     return ((each.image, each.canopy_gsd_m) for each in source.frames(passed_over) if isinstance(each, Frame))
 

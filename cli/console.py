@@ -1,8 +1,10 @@
 """Progress bars and messages."""
 
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING
 
 import typer
@@ -12,6 +14,8 @@ from treescout.edge.progress import Progress
 if TYPE_CHECKING:
     from treescout.edge.manifest import Manifest
     from treescout.workflows import Summary
+
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @contextmanager
@@ -33,9 +37,28 @@ def progress_bars() -> Iterator[Progress]:
         yield report
 
 
+@contextmanager
+def stop_on_signal() -> Iterator[Event]:
+    """Ctrl-C or SIGTERM sets the event. A second one ends the program at once, which loses nothing committed."""
+    stop = Event()
+
+    def handle(number: int, frame: object) -> None:
+        for each in SIGNALS:
+            signal.signal(each, signal.SIG_DFL)
+        stop.set()
+
+    before = [signal.signal(each, handle) for each in SIGNALS]
+    try:
+        yield stop
+    finally:
+        for each, handler in zip(SIGNALS, before, strict=True):
+            signal.signal(each, handler)
+
+
 def show_summary(summary: "Summary", out: Path) -> None:
+    cover = "" if summary.canopy_cover is None else f" and {summary.canopy_cover:.0%} canopy cover"
     typer.echo(
-        f"{summary.trees} trees in {summary.frames_used} of {summary.frames_read} frames "
+        f"{summary.trees} trees{cover} in {summary.frames_used} of {summary.frames_read} frames "
         f"({summary.seconds.loop:.1f} s on {summary.engine}, {summary.precision})."
     )
     for reason in summary.skip_reasons():

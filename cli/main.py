@@ -12,11 +12,11 @@ from typer import Argument, Option
 
 from treescout import workflows
 from treescout.cli import modelling
-from treescout.cli.console import progress_bars, show_summary
+from treescout.cli.console import progress_bars, show_summary, stop_on_signal
 from treescout.cli.options import ConfigFile, EngineOption, Engines, Model, Out, PrecisionOption, Precisions
 from treescout.cli.tables import show_benchmark, show_built, show_findings
 from treescout.edge.engines.errors import EngineError
-from treescout.edge.errors import InputError
+from treescout.edge.errors import InputError, StoppedError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -45,16 +45,23 @@ def demo(out: Out = Path("treescout-demo")) -> None:
 
 @app.command()
 def run(
-    source: Annotated[Path, Argument(help="Geotagged stills or GeoTIFFs: a folder or one file.")],
     out: Out,
+    source: Annotated[
+        str | None,
+        Argument(help="Stills, videos, GeoTIFFs, a buffer, or a live camera. By default, the config's `source`."),
+    ] = None,
     model: Model = None,
     engine: EngineOption = "auto",
     precision: PrecisionOption = "auto",
     config: ConfigFile = None,
+    telemetry: Annotated[
+        Path | None, Option(metavar="FILE", help="The .SRT, .tlog or .csv that places a video or stills.")
+    ] = None,
+    watch: Annotated[bool, Option("--watch", help="Map stills as a camera writes them, until stopped.")] = False,
     buffer_only: Annotated[bool, Option("--buffer-only", help="Write only the buffer and the summary.")] = False,
 ) -> None:
     """Map a flight. The same command again resumes it."""
-    with progress_bars() as progress:
+    with stop_on_signal() as stop, progress_bars() as progress:
         summary = workflows.run(
             source,
             out,
@@ -62,7 +69,10 @@ def run(
             engine=engine,
             precision=precision,
             config=config,
+            telemetry=telemetry,
+            watch=watch,
             buffer_only=buffer_only,
+            stop=stop,
             progress=progress,
         )
     show_summary(summary, out)
@@ -73,11 +83,19 @@ def simulate(
     out: Out,
     seed: Annotated[int | None, Option(min=0, help="Another seed is another park.")] = None,
     config: Annotated[Path | None, Option(metavar="FILE.yaml", help="The park and the survey.")] = None,
+    video: Annotated[bool, Option("--video", help="Also film it, with a MAVLink log.")] = False,
+    play: Annotated[bool, Option("--play", help="Then play that in real time, on loopback.")] = False,
+    stream: Annotated[str | None, Option(metavar="URL", help="Where the video is played to.")] = None,
+    mavlink: Annotated[str | None, Option(metavar="ENDPOINT", help="Where MAVLink is played to.")] = None,
 ) -> None:
     """Render a flight over a made-up park, with its truth."""
     with progress_bars() as progress:
-        workflows.simulate(out, config, seed=seed, progress=progress)
+        workflows.simulate(
+            out, config, seed=seed, video=video, play=play, stream=stream, mavlink=mavlink, progress=progress
+        )
     typer.echo(f"The simulated stills are in {out / 'images'}, and the true trees in {out / 'truth.geojson'}.")
+    if video:
+        typer.echo(f"The video is in {out / 'video'}, with its log and the config that maps it.")
 
 
 app.add_typer(modelling.app)
@@ -138,6 +156,7 @@ def bench(
 
 def main() -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # it warns of every TIFF tag that it does not know
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # it complains of every lost packet, and quotes passwords
     logging.basicConfig(format="%(message)s", level=logging.ERROR)
     logging.getLogger("treescout").setLevel(logging.INFO)
     try:
@@ -145,6 +164,6 @@ def main() -> None:
     except InputError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)
-    except (EngineError, OSError) as error:
+    except (EngineError, OSError, StoppedError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(1)

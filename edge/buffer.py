@@ -85,12 +85,12 @@ class Buffer:
     def add_frame(self, sighting: Sighting, views: Views, registration: Registration | None) -> None:
         crowns, roomy = sighting.crowns, self._make_room()
         arrays = (each.astype("<f4").tobytes() for each in (crowns.outlines_px, crowns.scores))
-        canopy = None if crowns.canopy is None else encode_mask(crowns.canopy)
+        masks = (None if mask is None else encode_mask(mask) for mask in (crowns.canopy, crowns.surveyed))
         with self._transaction():
             (frame_id,) = self._db.execute("SELECT ifnull(max(id), 0) + 1 FROM frames").fetchone()
             self._db.execute(
-                "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (frame_id, sighting.name, _to_json(sighting.placement), sighting.error_m, *arrays, canopy),
+                "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (frame_id, sighting.name, _to_json(sighting.placement), sighting.error_m, *arrays, *masks),
             )
             rows = zip(views.crowns.tolist(), views.embeddings.astype("<f2"), views.crops, strict=True)
             self._db.executemany(
@@ -135,9 +135,9 @@ class Buffer:
 
     def sightings(self) -> Iterator[Sighting]:
         rows = self._db.execute("SELECT * FROM frames ORDER BY id")
-        for _, name, placement, error_m, outlines, scores, canopy in rows:
+        for _, name, placement, error_m, outlines, scores, *masks in rows:
             outlines_px = np.frombuffer(outlines, "<f4").reshape(-1, RAYS, 2)
-            crowns = Crowns(outlines_px, np.frombuffer(scores, "<f4"), decode_mask(canopy) if canopy else None)
+            crowns = Crowns(outlines_px, np.frombuffer(scores, "<f4"), *(mask and decode_mask(mask) for mask in masks))
             yield Sighting(name, _from_json(placement), error_m, crowns)
 
     def fixes(self) -> dict[str, Fix]:

@@ -13,7 +13,8 @@ CREATE TABLE frames (
     error_m REAL NOT NULL,
     outlines_px BLOB NOT NULL,  -- float32, crowns x 24 x 2
     scores BLOB NOT NULL,  -- float32
-    canopy BLOB  -- PNG of a mask that spans the whole image
+    canopy BLOB,  -- PNG of a mask that spans the whole image
+    surveyed BLOB  -- the same, of the part that an orthomosaic window answers for
 );
 
 CREATE TABLE photographs (

@@ -31,6 +31,11 @@ def camera_rotation(yaw_deg: float, pitch_deg: float, roll_deg: float, nadir_pit
     along its z axis, so straight down is a pitch of 0.
     """
     ned = axis_rotation(2, yaw_deg) @ axis_rotation(1, pitch_deg) @ axis_rotation(0, roll_deg)
+    return turned_camera(ned, nadir_pitch_deg)
+
+
+def turned_camera(ned: np.ndarray, nadir_pitch_deg: float = -90) -> np.ndarray:
+    """Camera to map, from its gimbal's or airframe's rotation to north-east-down."""
     return _MAP_FROM_NED @ ned @ (_GIMBAL_FROM_CAMERA if nadir_pitch_deg else _AIRFRAME_FROM_CAMERA)
 
 

@@ -1,5 +1,6 @@
 """Validated YAML documents: configs, recipes and manifests."""
 
+import io
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -7,6 +8,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from treescout.edge.errors import InputError
+from treescout.edge.files import read_bytes
 
 MAX_DOCUMENT_BYTES = 1 << 20
 MAX_NESTING = 32
@@ -46,14 +48,11 @@ class _StrictLoader(yaml.SafeLoader):
 
 def read_yaml(path: Path) -> Any:
     try:
-        if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MB")
-        with path.open("rb") as file:
-            return yaml.load(file, _StrictLoader) or {}
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+        # As a stream, since PyYAML would quote the faulty line of a string, and that may hold a password.
+        return yaml.load(io.BytesIO(read_bytes(path, MAX_DOCUMENT_BYTES)), _StrictLoader) or {}
     except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+        problem = " ".join(str(error).replace('in "<file>",', "at").split())
+        raise InputError(f"{path} is not valid YAML: {problem}") from error
 
 
 def validate(content: Any, schema: type[T], origin: Path | str) -> T:
@@ -63,7 +62,7 @@ def validate(content: Any, schema: type[T], origin: Path | str) -> T:
     except ValidationError as error:
         faults = (
             f"{'.'.join(map(str, fault['loc'])) or 'top level'}: "
-            f"{'unknown key' if fault['type'] == 'extra_forbidden' else fault['msg']}"
+            f"{'unknown key' if fault['type'] == 'extra_forbidden' else fault['msg'].removeprefix('Value error, ')}"
             for fault in error.errors()[:5]
         )
         raise InputError(f"{origin}: {'; '.join(faults)}") from error
@@ -80,6 +79,6 @@ def settings(given: R | Path | str | None, schema: type[R]) -> R:
     return given or schema()
 
 
-def write_document(path: Path, record: Record) -> None:
-    content = record.model_dump(mode="json", exclude_none=True)
+def write_document(path: Path, record: Record, *, defaults: bool = True) -> None:
+    content = record.model_dump(mode="json", exclude_none=True, exclude_defaults=not defaults)
     path.write_bytes(yaml.safe_dump(content, sort_keys=False, allow_unicode=True, encoding="utf-8"))

@@ -1,38 +1,62 @@
 """Finding, naming and safely writing files."""
 
 import hashlib
+import io
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
 
 from treescout.edge.errors import InputError
 
+PARTIAL = ".partial-"
 JPEG_SUFFIXES = (".jpg", ".jpeg")
 TIFF_SUFFIXES = (".tif", ".tiff")
+VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".ts", ".avi")
 IMAGE_SUFFIXES = (*JPEG_SUFFIXES, *TIFF_SUFFIXES, ".png")
 
 
 def find_files(source: Path, suffixes: Collection[str]) -> list[Path]:
+    if not source.exists():
+        raise InputError(f"{source} does not exist")
+    if not (found := list_files(source, suffixes)):
+        raise InputError(f"found no {', '.join(suffixes)} file in {source}")
+    return found
+
+
+def list_files(source: Path, suffixes: Collection[str], known: Container[Path] = ()) -> list[Path]:
     """`source` itself, or the files below it in natural order, so that 9 comes before 10.
 
     Hidden files and folders are left out: macOS puts a `._` twin beside every image on a card.
     """
-    if not source.exists():
-        raise InputError(f"{source} does not exist")
     found = [
         path
         for path in (source.rglob("*") if source.is_dir() else [source])
-        if path.suffix.lower() in suffixes
+        if path not in known
+        and path.suffix.lower() in suffixes
         and not any(part.startswith(".") for part in path.relative_to(source).parts)
         and path.is_file()
     ]
-    if not found:
-        raise InputError(f"found no {', '.join(suffixes)} file in {source}")
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(12), path.as_posix()))
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        if path.stat().st_size > limit:
+            raise InputError(f"{path} is larger than the limit of {limit >> 20} MB")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def read_text(path: Path, limit: int) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path, limit)), "utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
 
 
 def sha256(path: Path) -> str:
@@ -49,7 +73,7 @@ def staged(path: Path) -> Iterator[Path]:
     """A place to write a file or folder that appears at `path` whole, or not at all."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(mkdtemp(prefix=".partial-", dir=path.parent))
+    scratch = Path(mkdtemp(prefix=PARTIAL, dir=path.parent))
     try:
         draft = scratch / path.name
         yield draft

@@ -55,6 +55,11 @@ class Skipped:
     reason: str
     count: int = 1  # in a video, the frames from this one on that share the reason
 
+    @property
+    def kind(self) -> str:
+        """The reason without its particulars."""
+        return self.reason.partition(":")[0]
+
 
 @dataclass(frozen=True)
 class Sighting:

@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from treescout.edge.errors import UnusableFrameError
+from treescout.edge.errors import IncompleteFileError, UnusableFrameError
 
 NO_DATA_BGR = (128, 128, 128)
 """What the networks see, in training and in flight, where there is no picture."""
@@ -24,7 +24,7 @@ def decode_image(data: bytes, reduction: int = 1) -> np.ndarray:
     flags = _REDUCED[reduction] | cv2.IMREAD_IGNORE_ORIENTATION
     image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
     if image is None:
-        raise UnusableFrameError("the image is damaged or truncated")
+        raise IncompleteFileError("the image is damaged or truncated")
     return image
 
 

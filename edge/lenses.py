@@ -1,4 +1,4 @@
-"""A still's camera model, from the best evidence in its tags."""
+"""A camera's model, from the best evidence that its pictures come with."""
 
 import math
 
@@ -9,6 +9,9 @@ from treescout.edge.metadata import Metadata
 
 MIN_SIDE_PX = 200
 FILM_DIAGONAL_MM = 43.27
+USUAL_DJI_35MM = 26.0
+GIVE_THE_LENS = "give `camera.field_of_view_deg` or `calibration` in a --config file"
+NO_LENS = f"a video does not say what its lens is: {GIVE_THE_LENS}"
 MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}  # by FocalPlaneResolutionUnit
 PLAUSIBLE_FOCAL = (0.25, 8.0)  # in image widths; outside this, the tags describe another size of image
 THERMAL_MODELS = ("FLIR", "XT2")
@@ -31,10 +34,20 @@ def read_camera(metadata: Metadata, calibration: Calibration | None = None) -> C
     found = [calibration] if calibration else [read(metadata) for read in (_dji, _pix4d, _focal_plane, _film)]
     for each in filter(None, found):
         if calibration or PLAUSIBLE_FOCAL[0] < each.focal_px / each.width_px < PLAUSIBLE_FOCAL[1]:
-            scale = width_px / each.width_px
-            x_px, y_px = each.centre_px or (each.width_px / 2, height_px / scale / 2)
-            return Camera(width_px, height_px, each.focal_px * scale, (x_px * scale, y_px * scale), each.distortion)
-    raise UnusableFrameError("no usable focal length in its tags; give `calibration` in a --config file")
+            return _resized(each, metadata.size_px)
+    raise UnusableFrameError(f"no usable focal length in its tags; {GIVE_THE_LENS}")
+
+
+def video_camera(size_px: tuple[int, int], calibration: Calibration | None, focal_35mm: float) -> Camera:
+    """Only DJI's subtitles come without a calibration, and the older ones without a focal length either."""
+    focal_35mm = focal_35mm if focal_35mm > 0 else USUAL_DJI_35MM
+    return _resized(calibration, size_px) if calibration else Camera.pinhole(*size_px, _film_px(size_px, focal_35mm))
+
+
+def _resized(calibration: Calibration, size_px: tuple[int, int]) -> Camera:
+    scale = size_px[0] / calibration.width_px
+    x_px, y_px = calibration.centre_px or (calibration.width_px / 2, size_px[1] / scale / 2)
+    return Camera(*size_px, calibration.focal_px * scale, (x_px * scale, y_px * scale), calibration.distortion)
 
 
 def _is_thermal(metadata: Metadata) -> bool:
@@ -104,8 +117,12 @@ def _focal_plane(metadata: Metadata) -> Calibration | None:
 
 
 def _film(metadata: Metadata) -> Calibration | None:
-    long_px, short_px = max(metadata.size_px), min(metadata.size_px)
+    focal_35mm = metadata.number("exif:FocalLengthIn35mmFilm") or 0
+    return _calibration(metadata.size_px[0], _film_px(metadata.size_px, focal_35mm))
+
+
+def _film_px(size_px: tuple[int, int], focal_35mm: float) -> float:
+    long_px, short_px = max(size_px), min(size_px)
     if long_px > 1.6 * short_px:  # a 16:9 crop, whose 35 mm focal length is that of the whole 4:3 sensor
         short_px = round(0.75 * long_px)
-    focal_mm = metadata.number("exif:FocalLengthIn35mmFilm") or 0
-    return _calibration(metadata.size_px[0], focal_mm / FILM_DIAGONAL_MM * math.hypot(long_px, short_px))
+    return focal_35mm / FILM_DIAGONAL_MM * math.hypot(long_px, short_px)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
 from treescout.edge.buffer import Buffer
 from treescout.edge.engines.base import Engine
 from treescout.edge.frame import Frame, Sighting, Skipped, Views
+from treescout.edge.geodesy import MapGrid
 from treescout.edge.outlines import Crowns
 from treescout.edge.progress import Progress
 from treescout.edge.registration.registrar import Registrar, Registration
@@ -15,13 +17,16 @@ from treescout.edge.sources.base import Source
 from treescout.edge.tracking import Tracker
 from treescout.edge.views import BestViews
 
+Observer = Callable[[Frame | Skipped | None], None]
+"""Called after each commit, and with None whenever the source has been idle for a while."""
+
 
 class Loop:
     """Maps frames into a buffer, carrying on from whatever the buffer already holds."""
 
     def __init__(self, find_crowns: Callable[[Frame], Crowns], engine: Engine, buffer: Buffer) -> None:
         self._find_crowns, self._engine, self._buffer = find_crowns, engine, buffer
-        self._tracker, self._best_views = Tracker(), BestViews()
+        self._tracker, self._best_views, self._grid = Tracker(), BestViews(), buffer.grid()
         self._registrar = Registrar(buffer.features, buffer.fixes(), buffer.links())
         for sighting in buffer.sightings():
             self._track(sighting)
@@ -30,24 +35,33 @@ class Loop:
     def trees(self) -> int:
         return len(self._tracker.tracks)
 
-    def run(self, source: Source, progress: Progress) -> None:
-        done = {*self._buffer.frame_names(), *(skipped.frame for skipped in self._buffer.skipped())}
-        with closing(source.frames(done)) as frames:
-            for count, placed in enumerate(self._registrar.register(frames), len(done) + 1):
-                if isinstance(placed, Skipped):
-                    self._buffer.add_skipped(placed)
-                else:
+    def run(self, source: Source, progress: Progress, observe: Observer = lambda outcome: None) -> None:
+        mapped, source.grid = self._buffer.frame_names(), self._grid or source.grid
+        done = {*mapped, *(skipped.frame for skipped in self._buffer.skipped())}
+        with closing(source.frames(done, mapped[-1] if mapped else None)) as frames:
+            for placed in self._registrar.register(frames):
+                if isinstance(placed, tuple):
+                    self._keep(source.grid)
                     self.step(*placed)
-                progress("Mapping", count, len(source.names))
+                elif placed:
+                    self._buffer.add_skipped(placed)
+                observe(placed[0] if isinstance(placed, tuple) else placed)
+                progress("Mapping", source.read, source.total)
 
     def step(self, frame: Frame, registration: Registration | None) -> None:
         found = self._find_crowns(frame)
         # Rounded as the buffer rounds them, so that a resumed run tracks exactly as an unbroken one.
-        crowns = Crowns(found.outlines_px.astype(np.float32), found.scores.astype(np.float32), found.canopy)
+        crowns = replace(found, outlines_px=found.outlines_px.astype("f4"), scores=found.scores.astype("f4"))
         sighting = Sighting(frame.name, frame.placement, frame.error_m, crowns)
         chosen = self._track(sighting)
         crops, embeddings = self._engine.embed_boxes(frame.image, sighting.crowns.boxes_px[chosen] * frame.image_scale)
         self._buffer.add_frame(sighting, Views(chosen, crops, embeddings), registration)
+
+    def _keep(self, grid: MapGrid | None) -> None:
+        """A live flight has no map until its first frame, and must have the same one when it is resumed."""
+        if grid and not self._grid:
+            self._buffer.note(crs=grid.crs.to_wkt())
+            self._grid = grid
 
     def _track(self, sighting: Sighting) -> np.ndarray:
         return self._best_views.choose(self._tracker.observe(sighting), sighting.quality)

@@ -12,7 +12,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 from PIL import ExifTags, JpegImagePlugin, TiffImagePlugin
 
-from treescout.edge.errors import UnusableFrameError
+from treescout.edge.errors import IncompleteFileError, UnusableFrameError
 
 MAX_XMP_BYTES = 1 << 20
 GEO_KEYS = 34735
@@ -55,7 +55,7 @@ class Metadata:
 def read_metadata(file: BinaryIO) -> Metadata:
     reader = _FORMATS.get(file.read(2))
     if reader is None:
-        raise UnusableFrameError("not a JPEG or TIFF image")
+        raise IncompleteFileError("not a JPEG or TIFF image")
     file.seek(0)
     try:
         image = reader(file)
@@ -67,7 +67,7 @@ def read_metadata(file: BinaryIO) -> Metadata:
             (ExifTags.GPSTAGS, exif.get_ifd(ExifTags.IFD.GPSInfo)),
         ]
     except Exception as error:  # Pillow's parsers raise almost anything on a damaged header
-        raise UnusableFrameError("the image's header is damaged or truncated") from error
+        raise IncompleteFileError("the image's header is damaged or truncated") from error
     tags = {f"exif:{names[key]}".lower(): value for names, ifd in named for key, value in ifd.items() if key in names}
     return Metadata(
         image.size, len(image.getbands()), GEO_KEYS in exif, scan_offset, tags | _xmp_tags(image.info.get("xmp"))

@@ -1,7 +1,8 @@
 """What each vendor's tags say about where a camera was and how it was turned."""
 
+import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timezone
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from treescout.edge.errors import UnusableFrameError
 from treescout.edge.metadata import Metadata
 
 GIMBAL_SIGMA_DEG, AIRFRAME_SIGMA_DEG, UNTAGGED_SIGMA_DEG = 1.5, 4.0, 8.0
-RTK_FIXED, RTK_FLOAT, RTK_FLOAT_SIGMA_M = 50, range(32, 50), 0.4
+RTK_FIXED, RTK_FLOAT = 50, range(32, 50)
+RTK_FIXED_SIGMA_M, RTK_FLOAT_SIGMA_M = 0.03, 0.4
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,8 @@ class PoseTags:
     rotation: np.ndarray | None  # camera to east-north-up, by true north
     tilt_sigma_deg: float  # of that rotation
     rtk_sigma_m: float | None  # if the position is an RTK fix
-    time_s: float | None  # by the camera's clock
+    time_s: float | None  # Unix time, if the camera's or the aircraft's clock is taken for UTC
+    slack_m: float = 0.0  # what rounding and timing add to the position's error
 
 
 def read_pose(metadata: Metadata) -> PoseTags:
@@ -81,8 +84,23 @@ def read_pose(metadata: Metadata) -> PoseTags:
     if altitude_m is None and (altitude_m := metadata.number("exif:GPSAltitude")) is not None:
         altitude_m *= -1 if metadata.tags.get("exif:gpsaltituderef") in (1, b"\x01") else 1
     return PoseTags(
-        lon, lat, altitude_m, metadata.number(*HEIGHTS), *_rotation(metadata), _rtk_sigma_m(metadata), _time_s(metadata)
+        lon,
+        lat,
+        altitude_m,
+        metadata.number(*HEIGHTS),
+        *_rotation(metadata),
+        _rtk_sigma_m(metadata),
+        read_time_s(metadata),
     )
+
+
+def read_time_s(metadata: Metadata) -> float | None:
+    try:
+        taken = datetime.strptime(metadata.text("exif:DateTimeOriginal"), "%Y:%m:%d %H:%M:%S")
+    except ValueError:
+        return None
+    fraction = re.sub("[^0-9]", "", metadata.text("exif:SubsecTimeOriginal")) or "5"  # or else the second's middle
+    return taken.replace(tzinfo=timezone.utc).timestamp() + float(f"0.{fraction}")
 
 
 def _degrees(metadata: Metadata, axis: str, negative: str, xmp_names: tuple[str, ...]) -> float | None:
@@ -93,19 +111,10 @@ def _degrees(metadata: Metadata, axis: str, negative: str, xmp_names: tuple[str,
     return -abs(degrees) if metadata.text(f"exif:GPS{axis}Ref").upper().startswith(negative) else degrees
 
 
-def _time_s(metadata: Metadata) -> float | None:
-    try:
-        return (
-            datetime.strptime(metadata.text("exif:DateTimeOriginal"), "%Y:%m:%d %H:%M:%S") - datetime.min
-        ).total_seconds()
-    except ValueError:
-        return None
-
-
 def _rtk_sigma_m(metadata: Metadata) -> float | None:
     flag = metadata.number("drone-dji:RtkFlag") or 0
     if flag == RTK_FIXED:
-        return max(metadata.number("drone-dji:RtkStdLon") or 0, metadata.number("drone-dji:RtkStdLat") or 0, 0.03)
+        return max(RTK_FIXED_SIGMA_M, *(metadata.number(f"drone-dji:RtkStd{axis}") or 0 for axis in ("Lon", "Lat")))
     return RTK_FLOAT_SIGMA_M if flag in RTK_FLOAT else None
 
 

@@ -21,7 +21,6 @@ from treescout.simulation.park import Park, make_park
 from treescout.simulation.render import render
 
 FOCAL_35MM = 24
-SPEED_M_S = 8
 MAX_INSET_M = 15.0  # from the park's edge to the outermost exposures
 TAKE_OFF = datetime(2024, 6, 21, 11)
 TAKE_OFF_ALTITUDE_M = 120
@@ -49,6 +48,9 @@ class Survey(Record):
     gps_noise_m: float = Field(0.5, ge=0)  # from frame to frame, along each axis
     gps_bias_m: float = Field(0.0, ge=0)  # drawn once for the whole flight
     yaw_noise_deg: float = Field(1.0, ge=0)
+    speed_m_s: float = Field(8, ge=1, le=50)
+    video_hz: int = Field(10, ge=1, le=60)
+    wait_s: float = Field(5, ge=1, le=600)  # on the ground, at the start of a video
 
     @property
     def camera(self) -> Camera:
@@ -75,16 +77,20 @@ class Shot:
     tagged_yaw_deg: float
 
 
-def plan_shots(survey: Survey) -> list[Shot]:
-    """Strips that run east and west in turn, level above the middle of the park."""
-    rng = np.random.default_rng([survey.seed, 1])
+def plan_strips(survey: Survey) -> tuple[np.ndarray, np.ndarray, float]:
+    """Strips that run east and west, level above the middle of the park: x of each shot, y of each strip, and z."""
     across_m, along_m = np.array(survey.image_px) * survey.height_m / survey.camera.focal_px
     insets_m = np.minimum(0.1 * np.array(survey.size_m), MAX_INSET_M)
     east, north = (
         np.linspace(inset, side - inset, int(np.ceil((side - 2 * inset) / (seen * (1 - survey.overlap)))) + 1)
         for side, inset, seen in zip(survey.size_m, insets_m, (along_m, across_m), strict=True)
     )
-    z_m = survey.height_m + np.dot(survey.size_m, survey.slope) / 2
+    return east, north, survey.height_m + np.dot(survey.size_m, survey.slope) / 2
+
+
+def plan_shots(survey: Survey) -> list[Shot]:
+    rng = np.random.default_rng([survey.seed, 1])
+    east, north, z_m = plan_strips(survey)
     bias_m = np.append(rng.normal(0, survey.gps_bias_m, 2), 0)
     shots: list[Shot] = []
     for strip, y_m in enumerate(north):
@@ -95,7 +101,7 @@ def plan_shots(survey: Survey) -> list[Shot]:
             shots.append(
                 Shot(
                     name=f"DJI_{len(shots) + 1:04d}.JPG",
-                    time=TAKE_OFF + timedelta(seconds=len(shots) * (east[1] - east[0]) / SPEED_M_S),
+                    time=TAKE_OFF + timedelta(seconds=len(shots) * (east[1] - east[0]) / survey.speed_m_s),
                     truth=Perspective(survey.camera, position_m, rotation, position_m[:2] @ survey.slope, survey.slope),
                     tagged_m=position_m + bias_m + rng.normal(0, survey.gps_noise_m, 3) * (1, 1, 0.3),
                     tagged_yaw_deg=yaw_deg + rng.normal(0, survey.yaw_noise_deg),

@@ -8,13 +8,15 @@ from treescout.edge.camera import Perspective
 from treescout.simulation.park import Park
 
 STEP_M = 0.6
-COARSE = 2  # rays are traced at this fraction of the image's resolution
 
 
-def render(park: Park, view: Perspective) -> np.ndarray:
-    """The picture from `view` of a park on its ground plane. The ground is mirrored at its edges."""
+def render(park: Park, view: Perspective, coarse: int = 2) -> np.ndarray:
+    """The picture from `view` of a park on its ground plane. The ground is mirrored at its edges.
+
+    One ray is traced for each square of `coarse` pixels.
+    """
     width, height = view.size_px
-    columns, rows = np.meshgrid(*((np.arange(side // COARSE) + 0.5) * side / (side // COARSE) for side in view.size_px))
+    columns, rows = np.meshgrid(*((np.arange(side // coarse) + 0.5) * side / (side // coarse) for side in view.size_px))
     above_m, landing_m = view.height_m, view.to_map(np.dstack([columns, rows]))
 
     # Height above a plane is linear along a ray, so at height h a ray is at `landing + h * climb`.

@@ -1,142 +1,163 @@
 """`run`: from a flight to a tree map."""
 
-import sqlite3
+import logging
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
-
-from filelock import FileLock, Timeout
-from pyproj import CRS
+from threading import Event
 
 from treescout.edge.buffer import Buffer
 from treescout.edge.bundle import Bundle
 from treescout.edge.config import Config
 from treescout.edge.documents import settings
 from treescout.edge.engines.selection import EngineChoice, PrecisionChoice
-from treescout.edge.errors import InputError
+from treescout.edge.errors import InputError, StoppedError
 from treescout.edge.finder import CrownFinder
-from treescout.edge.geodesy import MapGrid
 from treescout.edge.loop import Loop
 from treescout.edge.progress import Progress, silent
 from treescout.edge.sources.base import Source
-from treescout.edge.sources.discovery import open_source
+from treescout.edge.sources.discovery import open_flight
+from treescout.edge.sources.live import LiveSource
+from treescout.edge.status import Monitor, Status
 from treescout.workflows.engines import ready_engine
-from treescout.workflows.summary import NO_TREES, Seconds, Summary, count_reasons, explain_species, explain_untied
+from treescout.workflows.folders import BUFFER, STATUS, SUMMARY, TREES, exclusive, flight_buffer
+from treescout.workflows.summary import NO_TREES, Seconds, Summary, count_reasons, explain_flight, explain_species
 
-BUFFER, TREES, SUMMARY = "buffer.sqlite", "trees.gpkg", "summary.json"
+log = logging.getLogger(__name__)
+
+NO_DATA = "every pixel is nodata"
 
 
 def run(
-    source: Path | str,
+    source: Path | str | None,
     out: Path | str,
     *,
     model: Path | str | None = None,
     engine: EngineChoice = "auto",
     precision: PrecisionChoice = "auto",
     config: Config | Path | str | None = None,
+    telemetry: Path | str | None = None,
+    watch: bool = False,
     buffer_only: bool = False,
+    stop: Event | None = None,
     progress: Progress = silent,
 ) -> Summary:
-    """Map the stills or GeoTIFFs at `source` into the folder `out`.
+    """Map a flight into the folder `out`. A `source` of None is the config's.
 
-    The same call again resumes an interrupted folder, and leaves a finished one as it is.
+    The same call again resumes an interrupted folder, and leaves a finished one as it is. Setting `stop` ends a
+    live flight; a recorded one then raises `StoppedError`.
     """
-    started, out = time.perf_counter(), Path(out)
+    started, out, stop = time.perf_counter(), Path(out), stop or Event()
     bundle, config = Bundle.open(model), settings(config, Config)
-    frames = open_source(Path(source), config, bundle.manifest)
-    identity = {
-        "source": frames.fingerprint(),
-        "model": bundle.id,
-        "config": config.model_dump_json(exclude_defaults=True),
-    }
-    named: dict[str, str] = {
-        key: value for key, value in (("engine", engine), ("precision", precision)) if value != "auto"
-    }
+    if not (source := source or config.source):
+        raise InputError("there is nothing to map: give a SOURCE, or `source` in a --config file")
+    if str(source).lower().endswith(".sqlite"):
+        return _map_buffer(Path(source), out, bundle)
+    log_file = Path(telemetry) if telemetry else None
+    frames = open_flight(source, config, bundle.manifest, stop, telemetry=log_file, watch=watch, drain=not buffer_only)
+    facts = {"source": frames.fingerprint(), "model": bundle.id, "config": config.as_fact()}
+    facts |= {key: value for key, value in (("engine", engine), ("precision", precision)) if value != "auto"}
 
-    with _exclusive(out), _flight_buffer(out, frames, bundle, identity, named) as buffer:
-        if (out / SUMMARY).exists() and (buffer_only or (out / TREES).exists()):
+    with exclusive(out), flight_buffer(out, facts) as buffer:
+        # On board, a restart must never find the flight finished: only its map closes a live one.
+        if (out / SUMMARY).exists() and ((out / TREES).exists() or (buffer_only and not frames.live)):
+            log.info("%s is finished, and is left as it is.", out)
             return Summary.read(out / SUMMARY)
-        with ready_engine(bundle, engine, precision, progress=progress) as networks:
-            buffer.note(engine=networks.name, precision=networks.precision)
-            card = bundle.manifest.finder
+        (out / SUMMARY).unlink(missing_ok=True)
+        with ready_engine(bundle, engine, precision, live=frames.live, progress=progress) as networks:
+            backbone, card = bundle.manifest.treespecvit.backbone_id, bundle.manifest.finder
+            buffer.note(engine=networks.name, precision=networks.precision, backbone=backbone)
             finder = CrownFinder(networks.crown_maps, card.gsd_m, config.crown_threshold or card.threshold)
             loop = Loop(finder, networks, buffer)
             ready = time.perf_counter()
-            loop.run(frames, progress)
-        used, skipped = len(buffer.frame_names()), buffer.skipped()
+            status = _fly(loop, frames, buffer, config.service.status_file or out / STATUS, stop, progress)
+        buffer.note(frames_read=str(frames.read))
+        seconds = Seconds(startup=ready - started, loop=time.perf_counter() - ready)
+        if not buffer.frame_names() and not (frames.live and buffer_only):
+            causes = count_reasons(buffer.skipped()) or [f"the last state was: {status.state}" if status else NO_DATA]
+            raise InputError("\n  ".join([f"nothing in {'the flight' if status else source} can be mapped:", *causes]))
+        return _land(buffer, bundle, out, seconds, loop.trees if buffer_only else None, frames.notes, status)
+
+
+def _fly(loop: Loop, source: Source, buffer: Buffer, status: Path, stop: Event, progress: Progress) -> Status | None:
+    """Run the loop to the source's end, or to the first commit after a stop."""
+
+    def heed_stop(outcome: object) -> None:
+        if stop.is_set():
+            raise StoppedError("stopped; the same command goes on from here")
+
+    if not isinstance(source, LiveSource):
+        loop.run(source, progress, heed_stop)
+        return None
+    source.read = int(buffer.facts().get("frames_read", 0))
+    with Monitor(source, loop, buffer, status) as monitor:
+        loop.run(source, progress, monitor.observe)
+        return monitor.status()
+
+
+def _map_buffer(path: Path, out: Path, bundle: Bundle) -> Summary:
+    """The map of a flight that was flown with `buffer_only`, or that never ended. The buffer is only read."""
+    if not path.is_file():
+        raise InputError(f"{path} does not exist")
+    with exclusive(out), closing(Buffer(path)) as buffer:
+        facts, used = buffer.facts(), len(buffer.frame_names())
         if not used:
-            causes = count_reasons(skipped) or ["every pixel is nodata"]
-            raise InputError("\n  ".join([f"nothing in {source} can be mapped:", *causes]))
+            raise InputError(f"{path} holds no frame")
+        if facts["backbone"] != bundle.manifest.treespecvit.backbone_id:
+            raise InputError(f"{path} was flown with another model; give that one with --model")
+        earlier = Summary.read(out / SUMMARY) if (out / SUMMARY).exists() else None
+        if earlier and (earlier.flight, earlier.frames_used) == (facts["id"], used):
+            if (out / TREES).exists():
+                return earlier
+            return _land(buffer, bundle, out, earlier.seconds, status=earlier.live)
+        if earlier or (out / TREES).exists() or ((out / BUFFER).exists() and not path.samefile(out / BUFFER)):
+            raise InputError(f"{out} already holds another result; choose another --out")
+        return _land(buffer, bundle, out, Seconds(startup=0, loop=0))
 
-        landed = time.perf_counter()
-        trees, notes = (loop.trees, []) if buffer_only else _write_map(buffer, bundle, out / TREES)
-        summary = Summary(
-            frames_read=used + len(skipped),
-            frames_used=used,
-            skipped=skipped,
-            trees=trees,
-            engine=networks.name,
-            precision=networks.precision,
-            seconds=Seconds(startup=ready - started, loop=landed - ready, sync=time.perf_counter() - landed),
-            model=bundle.id,
-            model_licence=bundle.manifest.licence,
-            notes=(notes if trees else [NO_TREES]) + explain_untied(buffer.untied()),
-        )
+
+def _land(
+    buffer: Buffer,
+    bundle: Bundle,
+    out: Path,
+    seconds: Seconds,
+    trees: int | None = None,
+    notes: tuple[str, ...] = (),
+    status: Status | None = None,
+) -> Summary:
+    """Write the summary, and first the map, unless the count of `trees` in flight is to do."""
+    landed, facts, used, skipped = time.perf_counter(), buffer.facts(), len(buffer.frame_names()), buffer.skipped()
+    cover, remarks = None, list[str]()
+    if trees is None:
+        trees, cover, remarks = _write_map(buffer, bundle, out / TREES)
+    summary = Summary(
+        frames_read=max(int(facts.get("frames_read", 0)), used + sum(each.count for each in skipped)),
+        frames_used=used,
+        skipped=skipped,
+        trees=trees,
+        canopy_cover=cover,
+        engine=facts["engine"],
+        precision=facts["precision"],
+        seconds=seconds.model_copy(update={"sync": time.perf_counter() - landed}),
+        flight=facts["id"],
+        model=bundle.id,
+        model_licence=bundle.manifest.licence,
+        notes=[*notes, *(remarks if trees or not used else [NO_TREES]), *explain_flight(buffer)],
+        live=status,
+    )
+    if used:  # an idle boot leaves nothing behind
         summary.write(out / SUMMARY)
-        return summary
+    return summary
 
 
-def _write_map(buffer: Buffer, bundle: Bundle, path: Path) -> tuple[int, list[str]]:
-    """The number of trees, and what the user should know about their species."""
+def _write_map(buffer: Buffer, bundle: Bundle, path: Path) -> tuple[int, float | None, list[str]]:
+    """The number of trees, the canopy cover, and what the user should know about the species."""
     from treescout.archive.geopackage import write_geopackage  # loads GDAL, which a flight does not wait for
     from treescout.archive.trees import derive_map
 
-    head = bundle.head()
-    flight = derive_map(buffer, MapGrid(CRS(buffer.facts()["crs"])), head)
+    head, grid = bundle.head(), buffer.grid()
+    assert grid is not None  # it is stored before the first frame is
+    flight = derive_map(buffer, grid, head)
     if not path.exists():  # one left by a run that died before its summary may have been edited since
         write_geopackage(flight, path)
-    return len(flight.trees), explain_species(head, flight.trees.lonlat, flight.trees.species)
-
-
-@contextmanager
-def _exclusive(out: Path) -> Iterator[None]:
-    """Hold the folder for this run alone. The system releases the lock if the process dies."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        with FileLock(out / ".lock", timeout=0):
-            yield
-    except Timeout:
-        raise InputError(f"another run is writing to {out}; wait for it, or choose another --out") from None
-    except (OSError, sqlite3.OperationalError) as error:
-        raise InputError(f"cannot write to {out}: {error}") from error
-    except sqlite3.DatabaseError as error:
-        raise InputError(f"{out / BUFFER} is damaged ({error}); map the flight again with another --out") from error
-
-
-@contextmanager
-def _flight_buffer(
-    out: Path, frames: Source, bundle: Bundle, identity: dict[str, str], named: dict[str, str]
-) -> Iterator[Buffer]:
-    """A new buffer, or the one that this same run left. One that gets no frame is removed again."""
-    path = out / BUFFER
-    if path.exists():
-        buffer = Buffer(path, write=True)
-    elif results := [name for name in (TREES, SUMMARY) if (out / name).exists()]:
-        raise InputError(f"{out} already holds {' and '.join(results)}; choose another --out")
-    else:
-        facts = {"crs": frames.grid.crs.to_wkt(), "backbone": bundle.manifest.treespecvit.backbone_id}
-        buffer = Buffer.create(path, identity | facts)
-    empty = False
-    try:
-        with closing(buffer):
-            facts = buffer.facts()
-            if changed := [key for key, value in (identity | named).items() if facts.get(key, value) != value]:
-                raise InputError(f"{out} holds a run with another {' and '.join(changed)}; choose another --out")
-            try:
-                yield buffer
-            finally:
-                empty = not buffer.frame_names()
-    finally:
-        if empty:
-            path.unlink()
+    cover = round(flight.canopy.cover, 4) if flight.canopy else None
+    return len(flight.trees), cover, explain_species(head, flight.trees.lonlat, flight.trees.species)

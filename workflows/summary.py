@@ -7,11 +7,14 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
+from treescout.edge.buffer import Buffer
 from treescout.edge.documents import Record
 from treescout.edge.errors import InputError
 from treescout.edge.files import staged
 from treescout.edge.frame import Skipped
+from treescout.edge.lenses import GIVE_THE_LENS
 from treescout.edge.species import UNKNOWN, SpeciesHead
+from treescout.edge.status import Status
 
 NO_TREES = (
     "No trees were found. The finder looks for crowns in leaf, about 1.5 to 25 m wide, in natural colour. "
@@ -32,12 +35,15 @@ class Summary(Record):
     frames_used: int
     skipped: list[Skipped]
     trees: int
+    canopy_cover: float | None = None
     engine: str
     precision: str
     seconds: Seconds
+    flight: str
     model: str
     model_licence: str
     notes: list[str]
+    live: Status | None = None  # as the flight ended
 
     @classmethod
     def read(cls, path: Path) -> "Summary":
@@ -56,8 +62,9 @@ class Summary(Record):
 
 def count_reasons(skipped: Sequence[Skipped]) -> list[str]:
     """Each kind of reason, with its count and an example."""
-    kinds = [each.reason.partition(":")[0] for each in skipped]
-    examples, counts = dict(zip(kinds[::-1], skipped[::-1], strict=True)), Counter(kinds)
+    examples, counts = {each.kind: each for each in reversed(skipped)}, Counter[str]()
+    for each in skipped:
+        counts[each.kind] += each.count
     return [
         f"{examples[kind].frame}{f' and {count - 1} more' * (count > 1)}: {examples[kind].reason}"
         for kind, count in counts.most_common()
@@ -75,9 +82,16 @@ def explain_species(head: SpeciesHead, lonlat: np.ndarray, species: np.ndarray) 
     return []
 
 
-def explain_untied(frames: Sequence[str]) -> list[str]:
-    note = (
-        f"{len(frames)} frame(s) matched no other, {', '.join(frames[:3])} among them. They are placed by their tags "
-        "alone, unchecked, so their trees may be many metres out. More overlap prevents this."
-    )
-    return [note] if frames else []
+def explain_flight(buffer: Buffer) -> list[str]:
+    """What was wrong with the flight's frames, although they were mapped."""
+    notes = []
+    if untied := buffer.untied():
+        notes.append(
+            f"{len(untied)} frame(s) matched no other, {', '.join(untied[:3])} among them. They are placed by their "
+            "tags alone, unchecked, so their trees may be many metres out. More overlap prevents this."
+        )
+    if shed := buffer.without_thumbnail():
+        notes.append(f"The disk ran low, so {shed} frame(s) have no thumbnail to measure heights in.")
+    if not all(fix.has_focal for fix in buffer.fixes().values()):
+        notes.append(f"The subtitles have no focal length, so there are no heights. For those, {GIVE_THE_LENS}.")
+    return notes

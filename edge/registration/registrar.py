@@ -53,13 +53,15 @@ class Registrar:
         for link in links:
             self._remember_link(link)
 
-    def register(self, frames: Iterable[Frame | Skipped]) -> Iterator[tuple[Frame, Registration | None] | Skipped]:
+    def register(
+        self, frames: Iterable[Frame | Skipped | None]
+    ) -> Iterator[tuple[Frame, Registration | None] | Skipped | None]:
         """The frames, placed and in order. Each must be stored, for `recall`, before the next is asked for.
 
         A photograph with no height or heading in its tags is held back until the GPS track gives them.
         """
         for frame in frames:
-            if isinstance(frame, Skipped):
+            if not isinstance(frame, Frame):
                 yield frame
             elif frame.photograph is None:
                 yield frame, None

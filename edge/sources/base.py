@@ -4,10 +4,11 @@ import hashlib
 import os
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Container, Generator, Iterable, Sequence
+from collections.abc import Collection, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from treescout.edge.errors import UnusableFrameError
 from treescout.edge.frame import Frame, Skipped
@@ -16,44 +17,62 @@ from treescout.edge.geodesy import MapGrid
 MAX_READERS = 4
 SAMPLE_BYTES = 4096
 
+T = TypeVar("T")
+Frames = Generator[Frame | Skipped | None, None, None]
+"""None says that nothing worth mapping has come for a while."""
+
 
 class Source(ABC):
-    """A recorded sequence of frames on one map."""
+    """A sequence of frames on one map."""
 
-    grid: MapGrid
+    live = False
+    grid: MapGrid | None = None  # at the latest from its first frame on
+    read = 0  # how many frames it has come to, with those of earlier runs
+    total: int | None = None
+    notes: tuple[str, ...] = ()  # what the user should know, once its frames have been read
+
+    @abstractmethod
+    def frames(self, done: Collection[str] = (), last: str | None = None) -> Frames:
+        """The frames that are not yet done, in order. `last` is the last of those that were mapped."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Tells this source from any other."""
+
+    def grid_at(self, lon: float, lat: float) -> MapGrid:
+        self.grid = self.grid or MapGrid.around(lon, lat)
+        return self.grid
+
+
+class FileSource(Source):
+    """Frames that can be read in any order."""
+
     names: Sequence[str]  # of its frames, in order
 
     def __init__(self, root: Path, files: Sequence[Path]) -> None:
-        folder = root if root.is_dir() else root.parent
-        # A name that is not valid Unicode could be stored nowhere, so its stray bytes are spelt out.
-        self.files = {
-            os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace"): path for path in files
-        }
+        self.files = name_files(root, files)
 
     @abstractmethod
     def load(self, name: str) -> Frame | None:
         """One frame, or None where there is nothing to see. Called from several threads at once."""
 
-    def frames(self, done: Container[str] = ()) -> Generator[Frame | Skipped, None, None]:
-        """The frames not yet done, in order, decoded ahead on a bounded queue."""
+    def frames(self, done: Collection[str] = (), last: str | None = None) -> Frames:
+        """Decoded ahead on a bounded queue."""
         readers = min(os.cpu_count() or 1, MAX_READERS)
+        waiting = [name for name in self.names if name not in done]
+        self.read, self.total = len(self.names) - len(waiting), len(self.names)
         with ThreadPoolExecutor(readers, "treescout-reader") as pool:
-            loads = (pool.submit(self._load_or_skip, name) for name in self.names if name not in done)
-            yield from filter(None, _in_order(loads, readers))
+            for frame in in_order((pool.submit(self.load_or_skip, name) for name in waiting), readers):
+                if frame:
+                    self.read += 1
+                    yield frame
+                else:
+                    self.total -= 1
 
     def fingerprint(self) -> str:
-        """Identifies the files by name, size and samples of content, wherever they have been copied to."""
-        digest = hashlib.sha256()
-        for name, path in self.files.items():
-            digest.update(name.encode())
-            with suppress(OSError), path.open("rb") as file:
-                size = file.seek(0, os.SEEK_END)
-                for offset in range(0, size, size // 4 + 1):
-                    file.seek(offset)
-                    digest.update(b"%d%b" % (size, file.read(SAMPLE_BYTES)))
-        return digest.hexdigest()[:16]
+        return fingerprint_files(self.files)
 
-    def _load_or_skip(self, name: str) -> Frame | Skipped | None:
+    def load_or_skip(self, name: str) -> Frame | Skipped | None:
         try:
             return self.load(name)
         except UnusableFrameError as error:
@@ -62,15 +81,32 @@ class Source(ABC):
             return Skipped(name, f"cannot be read: {error.strerror or error.__cause__ or error}")
 
 
+def name_files(root: Path, files: Iterable[Path]) -> dict[str, Path]:
+    folder = root if root.is_dir() else root.parent
+    # A name that is not valid Unicode could be stored nowhere, so its stray bytes are spelt out.
+    return {os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace"): path for path in files}
+
+
+def fingerprint_files(files: dict[str, Path]) -> str:
+    """Identifies files by name, size and samples of content, wherever they have been copied to."""
+    digest = hashlib.sha256()
+    for name, path in files.items():
+        digest.update(name.encode())
+        with suppress(OSError), path.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            for offset in range(0, size, size // 4 + 1):
+                file.seek(offset)
+                digest.update(b"%d%b" % (size, file.read(SAMPLE_BYTES)))
+    return digest.hexdigest()[:16]
+
+
 def require_on_map(grid: MapGrid, lon: float, lat: float) -> None:
     if not grid.holds(lon, lat):
         raise UnusableFrameError("too far from the other images to share a map with them; map it separately")
 
 
-def _in_order(
-    loads: Iterable[Future[Frame | Skipped | None]], ahead: int
-) -> Generator[Frame | Skipped | None, None, None]:
-    queue: deque[Future[Frame | Skipped | None]] = deque()
+def in_order(loads: Iterable[Future[T]], ahead: int) -> Generator[T, None, None]:
+    queue: deque[Future[T]] = deque()
     for load in loads:
         queue.append(load)
         if len(queue) > ahead:

@@ -1,5 +1,7 @@
 """From a pose in longitude, latitude and compass angles to a fix on the flight's map."""
 
+import math
+
 import numpy as np
 
 from treescout.edge.camera import Camera, Perspective, axis_rotation, camera_rotation
@@ -36,7 +38,8 @@ def make_fix(pose: PoseTags, camera: Camera, grid: MapGrid, config: Config) -> F
             f"too oblique: {view.tilt_deg:.0f} degrees from straight down; `max_tilt_deg` is {config.max_tilt_deg:g}"
         )
 
-    noise_m = config.gps.noise_m or (GPS_NOISE_M if pose.rtk_sigma_m is None else pose.rtk_sigma_m + TIMING_M)
+    gps_m = config.gps.noise_m or (GPS_NOISE_M if pose.rtk_sigma_m is None else pose.rtk_sigma_m + TIMING_M)
+    noise_m = math.hypot(gps_m, pose.slack_m)
     forward_m, right_m, down_m = config.mount.lever_m
     return Fix(
         view,

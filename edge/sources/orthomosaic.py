@@ -19,14 +19,16 @@ from treescout.edge.errors import UnusableFrameError
 from treescout.edge.frame import Frame, too_coarse
 from treescout.edge.geodesy import MapGrid, middle_place
 from treescout.edge.images import NO_DATA_BGR
-from treescout.edge.sources.base import Source, require_on_map
+from treescout.edge.sources.base import FileSource, require_on_map
 from treescout.edge.sources.geotiff import GeoTiff, white_level
 from treescout.edge.tiling import MARGIN_PX, snap_outwards, tile_cores
 
 SEAM_PX = 8  # cores overlap by this, so that a crown centred on a seam is not lost; tracking unites the two
 
 
-class OrthomosaicSource(Source):
+class OrthomosaicSource(FileSource):
+    grid: MapGrid
+
     def __init__(self, root: Path, files: Sequence[Path], config: Config, gsd_m: float, detail_gsd_m: float) -> None:
         super().__init__(root, files)
         self.gsd_m, self.detail_gsd_m = gsd_m, detail_gsd_m

@@ -1,23 +1,23 @@
-"""Geotagged photographs."""
+"""Photographs, placed by their own tags or by telemetry."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from treescout.edge.config import Config
-from treescout.edge.errors import UnusableFrameError
+from treescout.edge.errors import IncompleteFileError, UnusableFrameError
 from treescout.edge.frame import Frame
 from treescout.edge.geodesy import MapGrid, middle_place
 from treescout.edge.images import REDUCTIONS, decode_image
 from treescout.edge.lenses import read_camera, require_colour
-from treescout.edge.metadata import read_metadata
+from treescout.edge.metadata import Metadata, read_metadata
 from treescout.edge.registration.features import Photograph
-from treescout.edge.sources.base import Source
+from treescout.edge.sources.base import FileSource, fingerprint_files
 from treescout.edge.sources.fixes import make_fix
-from treescout.edge.tags import read_pose
+from treescout.edge.tags import PoseTags, read_pose
 
 MAX_FRAME_PIXELS = 250e6
 MAX_FILE_BYTES = 1 << 30
@@ -25,14 +25,28 @@ LOW_FLIGHT_M = 30.0  # a lower tagged height is too likely to be above a high ta
 PLACES_SAMPLED = 9
 JPEG_END = b"\xff\xd9"
 
+Locate = Callable[[str, Metadata], PoseTags]
+"""A still's pose, from its name and its tags."""
 
-class StillsSource(Source):
+
+def by_tags(name: str, metadata: Metadata) -> PoseTags:
+    return read_pose(metadata)
+
+
+class StillsSource(FileSource):
     def __init__(self, root: Path, files: Sequence[Path], config: Config, detail_gsd_m: float) -> None:
         super().__init__(root, files)
         self.config, self.detail_gsd_m = config, detail_gsd_m
         self.names = list(self.files)
-        self.places = _sample_places(files)
-        self.grid = MapGrid.around(*(self.places[middle_place(self.places)] if self.places else (0, 0)))
+        self.locate_with(by_tags)
+
+    def locate_with(self, locate: Locate, telemetry: Path | None = None) -> None:
+        self._locate, self._telemetry = locate, telemetry
+        self.places = self._sample_places()
+        self.grid = MapGrid.around(*self.places[middle_place(self.places)]) if self.places else None
+
+    def fingerprint(self) -> str:
+        return fingerprint_files(self.files | ({"telemetry": self._telemetry} if self._telemetry else {}))
 
     def load(self, name: str) -> Frame:
         path = self.files[name]
@@ -44,26 +58,33 @@ class StillsSource(Source):
             raise UnusableFrameError(f"larger than the limit of {MAX_FRAME_PIXELS / 1e6:.0f} megapixels for a still")
         # Some versions of OpenCV would fill the missing part in without a word.
         if metadata.scan_offset and data.rfind(JPEG_END, metadata.scan_offset) < 0:
-            raise UnusableFrameError("the file is truncated; copy it from the card again")
+            raise IncompleteFileError("the file is truncated; copy it from the card again")
         if metadata.geotiff:
             raise UnusableFrameError("an orthomosaic among stills; map it on its own")
         require_colour(metadata)
-        fix = make_fix(read_pose(metadata), read_camera(metadata, self.config.calibration), self.grid, self.config)
+        pose = self._locate(name, metadata)
+        fix = make_fix(pose, read_camera(metadata, self.config.lens), self.grid_at(pose.lon, pose.lat), self.config)
         gsd_m = max(fix.view.height_m, LOW_FLIGHT_M) / fix.view.camera.focal_px
         reduction = max(each for each in REDUCTIONS if each == 1 or each * gsd_m <= self.detail_gsd_m)
         image = decode_image(data, reduction)
         return Frame(name, image, fix.view, photograph=Photograph.of(image, fix))
 
-
-def _sample_places(files: Sequence[Path]) -> list[tuple[float, float]]:
-    """The positions of a few files from all over the list, so that one stray frame cannot choose the map."""
-    stride = len(files) // PLACES_SAMPLED + 1
-    places = []
-    for path in (path for start in range(stride) for path in files[start::stride]):
-        with suppress(OSError, UnusableFrameError), path.open("rb") as file:
+    def header(self, name: str) -> Metadata | None:
+        """The tags of a colour photograph, without its pixels."""
+        with suppress(OSError, UnusableFrameError), self.files[name].open("rb") as file:
             require_colour(metadata := read_metadata(file))
-            pose = read_pose(metadata)
-            places.append((pose.lon, pose.lat))
-        if len(places) == PLACES_SAMPLED:
-            break
-    return places
+            return metadata
+        return None
+
+    def _sample_places(self) -> list[tuple[float, float]]:
+        """The positions of a few files from all over the list, so that one stray frame cannot choose the map."""
+        stride = len(self.names) // PLACES_SAMPLED + 1
+        places = []
+        for name in (name for start in range(stride) for name in self.names[start::stride]):
+            if metadata := self.header(name):
+                with suppress(UnusableFrameError):
+                    pose = self._locate(name, metadata)
+                    places.append((pose.lon, pose.lat))
+            if len(places) == PLACES_SAMPLED:
+                break
+        return places
