@@ -41,15 +41,22 @@ def write_geopackage(flight: FlightMap, path: Path) -> None:
     }
     observation_columns = {name: column[flight.tree_of_crown >= 0] for name, column in observation_columns.items()}
     with _as_os_errors(), staged(path) as draft:
-        _write_layer(draft, "trees", flight, trees.outlines_m, tree_columns)
+        _write_layer(draft, "trees", flight, shapely.polygons(trees.outlines_m), tree_columns)
         _write_layer(
             draft,
             "frames",
             flight,
-            np.array([footprint(each.placement) for each in sightings]),
+            shapely.polygons([footprint(each.placement) for each in sightings]),
             {"frame": names},
         )
         _write_layer(draft, "observations", flight, None, observation_columns)
+        if canopy := flight.canopy:
+            areas_m2 = shapely.area(canopy.patches_m).round(1)
+            _write_layer(draft, "canopy", flight, canopy.patches_m, {"area_m2": areas_m2})
+            totals = {"area_m2": canopy.surveyed_m2, "canopy_m2": canopy.area_m2, "canopy_cover": canopy.cover}
+            columns = {name: np.round([value], 3) for name, value in totals.items()}
+            survey_m = np.array([shapely.multipolygons(shapely.get_parts(canopy.survey_m))])
+            _write_layer(draft, "survey", flight, survey_m, columns, "MultiPolygon")
 
 
 @contextmanager
@@ -61,16 +68,21 @@ def _as_os_errors() -> Iterator[None]:
 
 
 def _write_layer(
-    path: Path, layer: str, flight: FlightMap, rings_m: np.ndarray | None, columns: dict[str, np.ndarray]
+    path: Path,
+    layer: str,
+    flight: FlightMap,
+    shapes_m: np.ndarray | None,
+    columns: dict[str, np.ndarray],
+    kind: str = "Polygon",
 ) -> None:
     write(
         str(path),
-        None if rings_m is None else shapely.to_wkb(shapely.polygons(rings_m)),
+        None if shapes_m is None else shapely.to_wkb(shapes_m),
         list(columns.values()),
         list(columns),
         layer=layer,
         driver="GPKG",
-        geometry_type=None if rings_m is None else "Polygon",
-        crs=None if rings_m is None else flight.grid.crs.to_wkt(),
+        geometry_type=None if shapes_m is None else kind,
+        crs=None if shapes_m is None else flight.grid.crs.to_wkt(),
         dataset_options={"VERSION": GEOPACKAGE_VERSION},
     )

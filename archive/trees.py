@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import cKDTree
 
+from treescout.archive.canopy import Canopy, map_canopy
 from treescout.archive.flight import SolvedFlight, solve_flight
 from treescout.archive.heights import tree_heights_m
 from treescout.archive.merging import Merged, merge_crowns
@@ -46,6 +47,7 @@ class FlightMap:
     sightings: list[Sighting]
     trees: Trees
     tree_of_crown: np.ndarray  # through all the sightings in order; -1 for a crown that proved to be no tree
+    canopy: Canopy | None
 
 
 def derive_map(buffer: Buffer, grid: MapGrid, head: SpeciesHead) -> FlightMap:
@@ -62,7 +64,8 @@ def derive_map(buffer: Buffer, grid: MapGrid, head: SpeciesHead) -> FlightMap:
     variance_m2 = np.linalg.eigvalsh(merged.covariance[:, :2, :2])[:, -1] + map_error_m**2
     error_m = RADIUS_95 * np.sqrt(variance_m2[real])
     trees = Trees(merged.outlines_m[real], geometry, lonlat, species, confidence, views[real], height_m[real], error_m)
-    return FlightMap(grid, flight.sightings, trees, np.where(real, np.cumsum(real) - 1, -1)[merged.owner])
+    tree_of_crown = np.where(real, np.cumsum(real) - 1, -1)[merged.owner]
+    return FlightMap(grid, flight.sightings, trees, tree_of_crown, map_canopy(flight.sightings, merged.xyz_m[real]))
 
 
 def _confirmed(flight: SolvedFlight, merged: Merged, views: np.ndarray) -> np.ndarray:

@@ -8,17 +8,29 @@ from typer import Argument, Option
 
 from treescout import workflows
 from treescout.cli.console import progress_bars, show_gates
-from treescout.cli.options import ConfigFile, Model, Out
+from treescout.cli.options import ConfigFile, EngineOption, Model, Out, PrecisionOption
 
 app = typer.Typer()
 
+Data = Annotated[Path | None, Option(metavar="DIR", help="What the recipe's paths are relative to.")]
+RecipeFile = Annotated[Path, Argument(help="A YAML recipe.")]
+
 
 @app.command()
-def train(
-    recipe: Annotated[Path, Argument(help="A YAML recipe.")],
-    out: Out,
-    data: Annotated[Path | None, Option(metavar="DIR", help="What the recipe's paths are relative to.")] = None,
-) -> None:
+def label(recipe: RecipeFile, out: Out, data: Data = None) -> None:
+    """Have large models outline boxes and complete partial labels, for `train`.
+
+    Downloads the models that the recipe names.
+    """
+    with progress_bars() as progress:
+        card = workflows.label(recipe, out, data=data, progress=progress)
+    for name, value in card.accuracy.items():
+        typer.echo(f"The teacher's {name}: {value}")
+    typer.echo(f"The model-labelled sets are in {out}; a set's `labels` key makes `train` use them.")
+
+
+@app.command()
+def train(recipe: RecipeFile, out: Out, data: Data = None) -> None:
     """Train a network. The same command again resumes it.
 
     Downloads the pretrained weights that the recipe asks for.
@@ -28,6 +40,48 @@ def train(
     for name, value in card.accuracy.items():
         typer.echo(f"{name}: {value}")
     typer.echo(f"The weights are in {out}; `treescout export` makes a bundle of them.")
+
+
+@app.command()
+def evaluate(
+    labelled: Annotated[Path, Argument(help="A COCO set, GeoTIFFs with --crowns, or a finder's recipe.")],
+    out: Out,
+    crowns: Annotated[Path | None, Option(metavar="FILE", help="A layer of polygons or boxes.")] = None,
+    layer: Annotated[str | None, Option(help="Its name, if the file holds several.")] = None,
+    area: Annotated[Path | None, Option(metavar="FILE", help="Polygons around what was labelled.")] = None,
+    area_layer: Annotated[str | None, Option(help="Their layer, if the file holds several.")] = None,
+    gsd: Annotated[float | None, Option(help="Metres a pixel, for COCO images that do not give theirs.")] = None,
+    data: Data = None,
+    pictures: Annotated[int, Option(min=0, help="The most overlays to draw.")] = 24,
+    model: Model = None,
+    engine: EngineOption = "auto",
+    precision: PrecisionOption = "auto",
+    config: ConfigFile = None,
+) -> None:
+    """Score the crown finder on labelled images, and draw what it found.
+
+    Of a recipe, it scores the images that are kept out of training.
+    """
+    with progress_bars() as progress:
+        evaluation = workflows.evaluate(
+            labelled,
+            out,
+            crowns=crowns,
+            layer=layer,
+            area=area,
+            area_layer=area_layer,
+            gsd_m=gsd,
+            data=data,
+            pictures=pictures,
+            model=model,
+            engine=engine,
+            precision=precision,
+            config=config,
+            progress=progress,
+        )
+    for site, figures in evaluation.rows():
+        typer.echo(f"{site}: {', '.join(f'{name} {value}' for name, value in figures.items())}")
+    typer.echo(f"At a threshold of {evaluation.threshold}, in {evaluation.precision}. The results are in {out}.")
 
 
 @app.command()

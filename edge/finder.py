@@ -1,7 +1,7 @@
 """Finding the crowns in an image of any size and ground resolution."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -21,7 +21,11 @@ class CrownFinder:
     def __call__(self, frame: Frame) -> Crowns:
         """The crowns that a frame answers for, in its own pixels."""
         crowns = self.find(frame.image, frame.canopy_gsd_m).scaled(1 / frame.image_scale)
-        return crowns if frame.core_px is None else crowns[within(crowns.centres_px, frame.core_px)]
+        if frame.core_px is None:
+            return crowns
+        assert crowns.canopy is not None
+        surveyed = _surveyed(frame.image, frame.core_px * frame.image_scale, crowns.canopy.shape)
+        return replace(crowns[within(crowns.centres_px, frame.core_px)], surveyed=surveyed)
 
     def find(self, image: np.ndarray, image_gsd_m: float) -> Crowns:
         """The crowns, in the pixels of `image`."""
@@ -51,6 +55,16 @@ def to_resolution(image: np.ndarray, image_gsd_m: float, gsd_m: float) -> np.nda
 def pad_to_stride(image: np.ndarray) -> np.ndarray:
     below, right = (-side % STRIDE_PX for side in image.shape[:2])
     return cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT, value=NO_DATA_BGR)
+
+
+def _surveyed(image: np.ndarray, core_px: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Which cells of a mask of this shape lie in the core and hold data."""
+    blank = cv2.inRange(cv2.resize(image, shape[::-1]), NO_DATA_BGR, NO_DATA_BGR)
+    blank = cv2.morphologyEx(blank, cv2.MORPH_OPEN, None)  # a road may be of that very grey here and there
+    left, top, right, bottom = np.rint(core_px * shape[0] / image.shape[0]).astype(int).clip(min=0)
+    surveyed = np.zeros(shape, bool)
+    surveyed[top:bottom, left:right] = blank[top:bottom, left:right] == 0
+    return surveyed
 
 
 def _cells(box_px: np.ndarray) -> tuple[slice, ...]:

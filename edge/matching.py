@@ -32,12 +32,17 @@ class Tally:
         return 2 * self.matched / max(self.found + self.expected, 1)
 
 
-def tally_matches(found: np.ndarray, expected: np.ndarray, min_iou: float) -> Tally:
-    """Match two arrays of polygons one to one, where intersection over union is above `min_iou`."""
+def match_crowns(found: np.ndarray, expected: np.ndarray, min_iou: float) -> tuple[np.ndarray, np.ndarray]:
+    """Indices into two arrays of polygons, matched one to one where intersection over union is above `min_iou`."""
     if not len(found) or not len(expected):
-        return Tally(0, len(found), len(expected))
+        return np.empty(0, int), np.empty(0, int)
     first, second = shapely.STRtree(expected).query(found)
     shared = shapely.area(shapely.intersection(found[first], expected[second]))
     close = shared > min_iou * (shapely.area(found[first]) + shapely.area(expected[second]) - shared)
     pairs = csr_matrix((np.ones(close.sum()), (first[close], second[close])), (len(found), len(expected)))
-    return Tally(int((maximum_bipartite_matching(pairs) >= 0).sum()), len(found), len(expected))
+    partner = maximum_bipartite_matching(pairs)
+    return partner[partner >= 0], np.flatnonzero(partner >= 0)
+
+
+def tally_matches(found: np.ndarray, expected: np.ndarray, min_iou: float) -> Tally:
+    return Tally(len(match_crowns(found, expected, min_iou)[0]), len(found), len(expected))

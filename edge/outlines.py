@@ -6,7 +6,7 @@ rays from the box's centre, each of which ends at the box, at the border with a 
 canopy ends, whichever comes first. So outlines never overlap.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -34,15 +34,16 @@ class Crowns:
     outlines_px: np.ndarray  # crowns x RAYS x 2
     scores: np.ndarray
     canopy: np.ndarray | None = None  # a boolean mask, at any resolution, that spans exactly the whole image
+    surveyed: np.ndarray | None = None  # the cells of that mask that the image answers for, if not all
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, which: np.ndarray) -> "Crowns":
-        return Crowns(self.outlines_px[which], self.scores[which], self.canopy)
+        return replace(self, outlines_px=self.outlines_px[which], scores=self.scores[which])
 
     def scaled(self, factor: np.ndarray | float) -> "Crowns":
-        return Crowns(self.outlines_px * factor, self.scores, self.canopy)
+        return replace(self, outlines_px=self.outlines_px * factor)
 
     @property
     def boxes_px(self) -> np.ndarray:
@@ -56,6 +57,8 @@ class Crowns:
 
 def decode_crowns(maps: np.ndarray, threshold: float, width_px: int, height_px: int) -> Crowns:
     """Decode channels x rows x columns maps of an image whose picture ends at the given size."""
+    logits = canopy_logits(maps)
+    canopy = logits[: max(round(height_px / CANOPY_CELL_PX), 1), : max(round(width_px / CANOPY_CELL_PX), 1)] > 0
     boxes, scores = _peak_boxes(maps, threshold)
     boxes = boxes.clip(0, [width_px, height_px, width_px, height_px])
     large = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= MIN_SIDE_PX
@@ -63,12 +66,21 @@ def decode_crowns(maps: np.ndarray, threshold: float, width_px: int, height_px: 
     distinct = _distinct(boxes)
     boxes, scores = boxes[distinct], scores[distinct]
     if not len(boxes):
-        return Crowns(np.empty((0, RAYS, 2)), scores)
+        return Crowns(np.empty((0, RAYS, 2)), scores, canopy)
 
     centres, radii = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]) / 2
     rays = DIRECTIONS / np.linalg.norm(DIRECTIONS, ord=SQUARENESS, axis=1, keepdims=True) * radii[:, None]
-    reach = np.minimum(_canopy_reach(maps, centres, rays), _neighbour_reach(boxes, centres, rays))
-    return Crowns(centres[:, None] + rays * reach[..., None], scores)
+    reach = np.minimum(_canopy_reach(logits, centres, rays), _neighbour_reach(boxes, centres, rays))
+    return Crowns(centres[:, None] + rays * reach[..., None], scores, canopy)
+
+
+def canopy_logits(maps: np.ndarray) -> np.ndarray:
+    """One for each 4 x 4 pixels."""
+    _, rows, columns = maps.shape
+    logits = np.empty((2 * rows, 2 * columns), np.float32)
+    for place, channel in enumerate(maps[CANOPY]):
+        logits[place // 2 :: 2, place % 2 :: 2] = channel
+    return logits
 
 
 def _peak_boxes(maps: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
@@ -102,10 +114,8 @@ def _distinct(boxes: np.ndarray) -> np.ndarray:
     return kept
 
 
-def _canopy_reach(maps: np.ndarray, centres: np.ndarray, rays: np.ndarray) -> np.ndarray:
+def _canopy_reach(logits: np.ndarray, centres: np.ndarray, rays: np.ndarray) -> np.ndarray:
     """The fraction of each ray that lies on canopy."""
-    _, rows, columns = maps.shape
-    logits = maps[CANOPY].reshape(2, 2, rows, columns).transpose(2, 0, 3, 1).reshape(2 * rows, 2 * columns)
     samples = centres[:, None, None] + rays[:, None] * RAY_SAMPLES[:, None, None]
     cells = (samples / CANOPY_CELL_PX - 0.5).astype(np.float32).reshape(len(centres), -1, 2)
     along = cv2.remap(logits, cells, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from treescout.edge.images import decode_image, encode_jpeg
+
 
 def vary_appearance(image: np.ndarray, rng: np.random.Generator, strength: float = 1.0) -> np.ndarray:
     """Random white balance, saturation, exposure, haze and sharpness."""
@@ -25,13 +27,34 @@ def vary_appearance(image: np.ndarray, rng: np.random.Generator, strength: float
     return image
 
 
-def turn_to_autumn(image: np.ndarray, foliage: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Turn green to yellow, orange or red where the `foliage` mask is set."""
-    redness = rng.uniform(0.3, 1.0)
-    gain = rng.uniform(1.0, 1.35)
-    bgr_mix = np.array([[0.9, 0, 0], [0.45 * redness, 1 - 0.5 * redness, 0], [0, gain, 0]])
-    weight = cv2.blur(foliage.astype(np.float32), (5, 5))
-    return cv2.blendLinear(cv2.transform(image, bgr_mix), image, weight, 1 - weight)
+def colour_change(rng: np.random.Generator, autumn: bool) -> np.ndarray:
+    """A matrix on BGR that makes a cover greyer or richer, lighter or darker, or else turns its leaves."""
+    if autumn and rng.random() < 0.25:
+        redness = rng.uniform(0.2, 1.0)
+        change = np.array([[0.9, 0, 0], [0.45 * redness, 1 - 0.5 * redness, 0], [0, rng.uniform(1.0, 1.45), 0]])
+    else:
+        saturation = rng.uniform(0.25, 1.3)
+        change = saturation * np.eye(3) + (1 - saturation) / 3
+    return change * np.exp(rng.normal(0, 0.05, (3, 1)) + rng.normal(0, 0.18))
+
+
+def recolour(image: np.ndarray, mask: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """Apply a `colour_change` within a mask, whose edge is softened so that it gives no outline away."""
+    weight = cv2.blur(mask.astype(np.float32), (9, 9))
+    return cv2.blendLinear(cv2.transform(image, change), image, weight, 1 - weight)
+
+
+def degrade(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Now and then, the look of coarser imagery, of a noisy sensor, or of hard compression."""
+    fault = rng.random()
+    if fault < 0.1:
+        shrink = rng.uniform(0.4, 0.8)
+        return cv2.resize(cv2.resize(image, None, fx=shrink, fy=shrink), image.shape[1::-1])
+    if fault < 0.17:
+        return cv2.add(image, rng.standard_normal(image.shape, np.float32) * rng.uniform(2, 9), dtype=cv2.CV_8U)
+    if fault < 0.24:
+        return decode_image(encode_jpeg(image, int(rng.integers(25, 70))))
+    return image
 
 
 def cast_shadows(image: np.ndarray, canopy: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -42,13 +65,3 @@ def cast_shadows(image: np.ndarray, canopy: np.ndarray, rng: np.random.Generator
     weight = cv2.GaussianBlur(shadow.astype(np.float32), (0, 0), rng.uniform(0.6, 1.5))
     skylight = rng.uniform(0.2, 0.55) * np.array([rng.uniform(1.0, 1.5), 1.0, 0.9])
     return cv2.blendLinear(cv2.transform(image, np.diag(skylight)), image, weight, 1 - weight)
-
-
-def paste_foliage(image: np.ndarray, donor: np.ndarray, crowns: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Lay the donor's `crowns` over the image, thinned so that the ground shows through, as it does from a drone."""
-    grey = cv2.GaussianBlur(cv2.cvtColor(donor, cv2.COLOR_BGR2GRAY).astype(np.float32), (0, 0), rng.uniform(0.6, 1.8))
-    sunlit = grey - cv2.blur(grey, (25, 25))
-    inside = cv2.GaussianBlur(crowns.astype(np.float32), (0, 0), rng.uniform(2, 6))
-    density = sunlit / (sunlit[crowns].std() + 1) + 4 * (inside - 1) + rng.uniform(0.3, 2.5)
-    weight = ((2 * density).clip(0, 1) * crowns).astype(np.float32)
-    return cv2.blendLinear(vary_appearance(donor, rng, 0.8), image, weight, 1 - weight)

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from treescout.edge.progress import Progress
+from treescout.model.muon import Muon, suits_muon
 from treescout.model.recipes import Schedule
 
 CHECKPOINT_STEPS = 200
@@ -45,27 +46,22 @@ def fit(loss: nn.Module, sampler: Sampler, schedule: Schedule, folder: Path, pro
     device = training_device()
     loss.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     average = ModelEmaV3(loss, decay=0.998, use_warmup=True)
-    optimiser = torch.optim.AdamW(
-        [
-            {"params": [p for p in loss.parameters() if p.ndim > 1], "weight_decay": schedule.weight_decay},
-            {"params": [p for p in loss.parameters() if p.ndim <= 1], "weight_decay": 0.0},
-        ],
-        fused=True,
-    )
-    checkpoint = _Checkpoint(folder / "checkpoint.safetensors", nn.ModuleList([loss, average]), optimiser)
+    optimisers = _optimisers(loss, schedule)
+    checkpoint = _Checkpoint(folder / "checkpoint.safetensors", nn.ModuleList([loss, average]), optimisers)
     steps = range(checkpoint.restore(), schedule.steps)
     loaders = min(os.cpu_count() or 1, MAX_LOADERS) if device.type == "cuda" else 0
     batches = DataLoader(_Batches(sampler, schedule), batch_size=None, sampler=steps, num_workers=loaders)
 
     recent = []
     for step, batch in zip(steps, batches, strict=True):
-        for group in optimiser.param_groups:
+        for group in (group for each in optimisers for group in each.param_groups):
             group["lr"] = schedule.learning_rate * _warm_cosine(step / schedule.steps)
         value = loss({name: tensor.to(device) for name, tensor in batch.items()})
-        optimiser.zero_grad()
+        loss.zero_grad()
         value.backward()
         nn.utils.clip_grad_norm_(loss.parameters(), 5.0)
-        optimiser.step()
+        for optimiser in optimisers:
+            optimiser.step()
         average.update(loss, step=step)
         recent.append(value.item())
         if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == schedule.steps:
@@ -78,6 +74,17 @@ def fit(loss: nn.Module, sampler: Sampler, schedule: Schedule, folder: Path, pro
     loss.cpu().eval()
 
 
+def _optimisers(loss: nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
+    muon = schedule.optimiser == "muon"
+    others = [p for p in loss.parameters() if not (muon and suits_muon(p))]
+    groups = [
+        {"params": [p for p in others if p.ndim > 1], "weight_decay": schedule.weight_decay},
+        {"params": [p for p in others if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    adam = torch.optim.AdamW(groups, fused=True)
+    return [adam, Muon(filter(suits_muon, loss.parameters()), schedule.weight_decay)] if muon else [adam]
+
+
 def _warm_cosine(done: float) -> float:
     return min(1.0, 0.02 + done / 0.03) * (1 + math.cos(math.pi * done)) / 2
 
@@ -88,12 +95,13 @@ class _Checkpoint:
 
     path: Path
     modules: nn.Module
-    optimiser: torch.optim.Optimizer
+    optimisers: list[torch.optim.Optimizer]
 
     def save(self, step: int) -> None:
         tensors = {"step": torch.tensor(step), **self.modules.state_dict(prefix="module/")}
-        for index, moments in self.optimiser.state_dict()["state"].items():
-            tensors |= {f"optimiser/{index}/{name}": moment for name, moment in moments.items()}
+        for optimiser in self.optimisers:
+            for index, moments in optimiser.state_dict()["state"].items():
+                tensors |= {f"{type(optimiser).__name__}/{index}/{name}": moment for name, moment in moments.items()}
         partial = self.path.with_suffix(".partial")
         save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, partial)
         partial.replace(self.path)
@@ -104,12 +112,17 @@ class _Checkpoint:
             return 0
         tensors = load_file(self.path)
         self.modules.load_state_dict({name: tensors[f"module/{name}"] for name in self.modules.state_dict()})
-        state: dict[int, Any] = {}
-        parameters = [p for group in self.optimiser.param_groups for p in group["params"]]
-        for key in (key for key in tensors if key.startswith("optimiser/")):
-            _, index, name = key.split("/")
-            # The fused optimiser needs each moment laid out in memory like its parameter.
-            moment = tensors[key] if name == "step" else torch.empty_like(parameters[int(index)]).copy_(tensors[key])
-            state.setdefault(int(index), {})[name] = moment
-        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": state})
+        for optimiser in self.optimisers:
+            _restore_moments(optimiser, tensors)
         return int(tensors["step"])
+
+
+def _restore_moments(optimiser: torch.optim.Optimizer, tensors: dict[str, Tensor]) -> None:
+    state: dict[int, Any] = {}
+    parameters = [p for group in optimiser.param_groups for p in group["params"]]
+    for key in (key for key in tensors if key.startswith(f"{type(optimiser).__name__}/")):
+        _, index, name = key.split("/")
+        # The fused optimiser needs each moment laid out in memory like its parameter.
+        moment = tensors[key] if name == "step" else torch.empty_like(parameters[int(index)]).copy_(tensors[key])
+        state.setdefault(int(index), {})[name] = moment
+    optimiser.load_state_dict({**optimiser.state_dict(), "state": state})

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from treescout.edge.documents import Record
 from treescout.edge.manifest import Architecture, Credit, Region
@@ -17,6 +17,7 @@ class Schedule(Record):
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat = 0.05
     seed: NonNegativeInt = 0
+    optimiser: Literal["adamw", "muon"] = "adamw"
 
 
 class DataSet(Record):
@@ -34,12 +35,38 @@ class Sampling(Record):
     zoom: tuple[PositiveFloat, PositiveFloat] = (0.6, 1.5)
 
 
-class CrownSet(DataSet, Sampling):
+class Labels(Record):
+    """A COCO set, or GeoTIFFs with a vector layer of `crowns`."""
+
+    path: Path
+    gsd_m: PositiveFloat | None = None  # for COCO images that do not give theirs
+    crowns: Path | None = None
+    layer: str | None = None
+    area: Path | None = None  # polygons around what was labelled; by default, the crowns' convex hull
+    area_layer: str | None = None
+    rgb_bands: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+
+
+class CrownSet(Labels, DataSet, Sampling):
     validation: float = Field(0.125, ge=0, lt=1)  # the share of its groups kept out of training
+    validation_sites: list[str] = []  # kept out whole, in place of that share
+    labels: Path | None = None  # a folder left by `label`, relative to the working directory
 
 
 class SimulatedSet(Sampling):
     parks: PositiveInt
+
+
+class FoliageSet(DataSet):
+    """A CSV of pictures that one crown fills, with the columns `file`, `site` and `label`: `Dead` or not."""
+
+    skip_sites: list[str] = []
+
+
+class Pasting(Record):
+    share: float = Field(0.5, ge=0, le=1)  # of the crops, which get trees, shadows and rocks on their open ground
+    made_up: float = Field(0.0, ge=0, lt=1)  # the share of crops in which the ground is made up too
+    foliage: FoliageSet | None = None
 
 
 class FinderRecipe(Record):
@@ -48,11 +75,39 @@ class FinderRecipe(Record):
     schedule: Schedule
     data: list[CrownSet] = Field(min_length=1)
     simulated: SimulatedSet | None = None
+    pasting: Pasting | None = None
     pretrained: bool = True
     gsd_m: PositiveFloat = 0.1
     crop_px: SidePx = 256
-    pasted: float = Field(0.0, ge=0, le=1)
-    start: Path | None = None  # a training folder or bundle, relative to the working directory
+    start: Path | None = None  # a training folder or bundle, relative to the working directory; or `default`
+
+
+class Flight(DataSet):
+    frames: list[str] = ["*"]  # patterns of the names to label
+
+
+class Teacher(Credit):
+    """Its name is a DINOv2-like model on Hugging Face, or a folder."""
+
+    schedule: Schedule
+    threshold: float = Field(0.4, gt=0, lt=1)  # for the crowns that it adds
+    flights: list[Flight] = []
+
+
+class LabelRecipe(Record):
+    data: list[CrownSet] = Field(min_length=1)
+    outliner: Credit | None = None  # its name is a SAM 2 model on Hugging Face, or a folder
+    teacher: Teacher | None = None
+    gsd_m: PositiveFloat = 0.1
+
+    @model_validator(mode="after")
+    def _has_work(self) -> "LabelRecipe":
+        if not (self.outliner or self.teacher):
+            raise ValueError("needs an `outliner`, a `teacher` or both")
+        names = [each.path.name for each in (*self.data, *(self.teacher.flights if self.teacher else ()))]
+        if len(set(names)) < len(names):
+            raise ValueError("each set is written under the last part of its path, so those must differ")
+        return self
 
 
 class SpeciesSet(DataSet):

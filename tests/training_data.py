@@ -2,15 +2,32 @@
 
 import json
 
+import numpy as np
 import shapely
 import yaml
+from pyogrio.raw import write
 
+from tests.rasters import NORTH_M, WEST_M, write_geotiff
 from treescout.edge.crops import cut_crops
 from treescout.edge.images import encode_jpeg
 from treescout.simulation.park import make_park
 
 CREDIT = {"licence": "CC0-1.0", "credit": "simulated"}
 SCHEDULE = {"steps": 3, "batch": 4, "learning_rate": 0.001}
+
+
+def write_layer(path, shapes, crs="EPSG:32632", layer="crowns"):
+    geometry = shapely.to_wkb(np.array(list(shapes), object))
+    write(str(path), geometry, [], [], layer=layer, geometry_type="Unknown", crs=crs)
+
+
+def write_mosaic(folder):
+    """`ortho.tif` of a park, and its true crowns in `crowns.gpkg`."""
+    park = make_park((70, 60), 7, 0.1, trees_per_ha=90)
+    write_geotiff(folder / "ortho.tif", park.orthophoto())
+    crowns_px = shapely.transform([tree.outline_m for tree in park.trees], park.to_pixels)
+    write_layer(folder / "crowns.gpkg", shapely.transform(crowns_px, lambda xy: xy * (0.1, -0.1) + (WEST_M, NORTH_M)))
+    return folder
 
 
 def write_training_data(folder):
@@ -24,7 +41,7 @@ def write_training_data(folder):
         park = make_park((40, 40), number, 0.1, trees_per_ha=120)
         picture = park.orthophoto()
         (folder / f"crowns/images/{number}.jpg").write_bytes(encode_jpeg(picture))
-        images.append({"id": number, "file_name": f"{number}.jpg", "gsd_m": 0.1})
+        images.append({"id": number, "file_name": f"{number}.jpg", "gsd_m": 0.1, "group": number})
         for index, tree in enumerate(park.trees):
             outline = shapely.transform(tree.outline_m, park.to_pixels)
             left, top, right, bottom = outline.bounds
@@ -42,7 +59,12 @@ def write_training_data(folder):
 
     common = {"licence": "CC0-1.0", "schedule": SCHEDULE, "pretrained": False}
     recipes = {
-        "finder": {"crop_px": 128, "simulated": {"parks": 1}, "data": [{"path": "crowns", **CREDIT}]},
+        "finder": {
+            "crop_px": 128,
+            "simulated": {"parks": 1},
+            "pasting": {"made_up": 0.3},
+            "data": [{"path": "crowns", **CREDIT}],
+        },
         "treespecvit": {
             "input_px": 64,
             "teacher": {"name": str(folder / "teacher"), **CREDIT},

@@ -12,10 +12,13 @@ if TYPE_CHECKING:
     from treescout.workflows.diagnosis import doctor as doctor
     from treescout.workflows.engines import Built as Built
     from treescout.workflows.engines import build as build
+    from treescout.workflows.evaluating import Evaluation as Evaluation
+    from treescout.workflows.evaluating import evaluate as evaluate
     from treescout.workflows.findings import Finding as Finding
     from treescout.workflows.mapping import run as run
     from treescout.workflows.modelling import calibrate as calibrate
     from treescout.workflows.modelling import export as export
+    from treescout.workflows.modelling import label as label
     from treescout.workflows.modelling import train as train
     from treescout.workflows.simulating import demo as demo
     from treescout.workflows.simulating import simulate as simulate
@@ -25,6 +28,7 @@ _HOMES = {
     "Benchmark": "workflows.benchmarking",
     "Built": "workflows.engines",
     "Config": "edge.config",
+    "Evaluation": "workflows.evaluating",
     "Finding": "workflows.findings",
     "InputError": "edge.errors",
     "Summary": "workflows.summary",
@@ -34,7 +38,9 @@ _HOMES = {
     "calibrate": "workflows.modelling",
     "demo": "workflows.simulating",
     "doctor": "workflows.diagnosis",
+    "evaluate": "workflows.evaluating",
     "export": "workflows.modelling",
+    "label": "workflows.modelling",
     "run": "workflows.mapping",
     "simulate": "workflows.simulating",
     "train": "workflows.modelling",

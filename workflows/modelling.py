@@ -1,7 +1,9 @@
-"""`train`, `export` and `calibrate`: from data to a bundle."""
+"""`label`, `train`, `export` and `calibrate`: from data to a bundle."""
 
 from collections.abc import Sequence
+from fnmatch import fnmatch
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
@@ -11,23 +13,27 @@ from treescout.calibration.ranges import RangeMethod
 from treescout.calibration.samples import MAX_CROPS, MAX_SCENES, Samples, flight_scenes, sample_scenes, spread
 from treescout.edge.bundle import DEFAULT_BUNDLE, Bundle
 from treescout.edge.config import Config
-from treescout.edge.documents import read_document, settings, write_document
+from treescout.edge.documents import Record, read_document, read_yaml, settings, write_document
 from treescout.edge.engines.offline import import_onnxruntime
 from treescout.edge.engines.selection import open_engine
 from treescout.edge.errors import InputError
 from treescout.edge.files import IMAGE_SUFFIXES, find_files, require_unused, staged
-from treescout.edge.finder import CrownFinder
-from treescout.edge.frame import Skipped
+from treescout.edge.finder import CrownFinder, to_resolution
+from treescout.edge.frame import Frame, Skipped
 from treescout.edge.images import read_image, resize
 from treescout.edge.manifest import NETWORKS, Card, Manifest
 from treescout.edge.progress import Progress, silent
 from treescout.edge.sources.discovery import open_source
 from treescout.edge.sources.stills import StillsSource
-from treescout.model.finder.labels import read_coco
-from treescout.model.recipes import FinderRecipe, Recipe
+from treescout.model.finder.coco import is_coco, read_coco
+from treescout.model.finder.labels import LabelledImage
+from treescout.model.recipes import FinderRecipe, Flight, LabelRecipe, Recipe
 from treescout.simulation.park import make_park
 from treescout.workflows.extras import require_torch
 from treescout.workflows.summary import count_reasons
+
+if TYPE_CHECKING:
+    from treescout.model.finder.labelling import LabelCard
 
 REFERENCE_PX, REFERENCE_CROPS = 320, 8
 MAX_CROP_FILE_PX = 1024
@@ -41,16 +47,7 @@ def train(recipe: Path | str, out: Path | str, *, data: Path | str | None = None
     require_torch("train")
     recipe, out = Path(recipe), Path(out)
     plan: Recipe = read_document(recipe, Recipe)  # type: ignore[arg-type]
-    kept = out / "recipe.yaml"
-    if not (out / "checkpoint.safetensors").exists():
-        if not kept.exists():
-            require_unused(out)
-        out.mkdir(parents=True, exist_ok=True)
-        (out / "teacher.npy").unlink(missing_ok=True)
-        write_document(kept, plan)
-    elif read_document(kept, Recipe) != plan:  # type: ignore[arg-type]
-        raise InputError(f"{out} holds a run of another recipe; choose another --out")
-
+    _claim(out, plan, Recipe)
     if isinstance(plan, FinderRecipe):
         from treescout.model.finder.training import train_finder
 
@@ -58,6 +55,49 @@ def train(recipe: Path | str, out: Path | str, *, data: Path | str | None = None
     from treescout.model.species.training import train_treespecvit
 
     return train_treespecvit(plan, Path(data or recipe.parent), out, progress)
+
+
+def label(
+    recipe: Path | str, out: Path | str, *, data: Path | str | None = None, progress: Progress = silent
+) -> "LabelCard":
+    """Write model-labelled COCO sets into the folder `out`: outlines for boxes, and a teacher's crowns and canopy.
+
+    The same call again resumes it. The recipe's paths are relative to `data`, or by default to its own folder.
+    """
+    require_torch("label")
+    from treescout.model.finder.labelling import label_sets
+
+    plan, data = read_document(Path(recipe), LabelRecipe), Path(data or Path(recipe).parent)
+    _claim(Path(out), plan, LabelRecipe)
+    flights = {each.path.name: _frames(each, data, plan.gsd_m) for each in plan.teacher.flights} if plan.teacher else {}
+    return label_sets(plan, data, flights, Path(out), progress)
+
+
+def _claim(out: Path, plan: Record, schema: Any) -> None:
+    """Note the recipe in its folder. Once there is work to lose, no other recipe may use that folder."""
+    kept = out / "recipe.yaml"
+    if not any((out / name).exists() for name in ("checkpoint.safetensors", "labels.yaml")):
+        if not kept.exists():
+            require_unused(out)
+        out.mkdir(parents=True, exist_ok=True)
+        (out / "teacher.npy").unlink(missing_ok=True)
+        write_document(kept, plan)
+    elif read_yaml(kept).keys() - type(plan).model_fields.keys() or read_document(kept, schema) != plan:
+        raise InputError(f"{out} holds a run of another recipe; choose another --out")
+
+
+def _frames(flight: Flight, data: Path, gsd_m: float) -> list[LabelledImage]:
+    """The chosen frames of a flight at twice the finder's resolution, so that training can zoom in on them."""
+    source = open_source(data / flight.path, Config(), Bundle.open().manifest)
+    others = {name for name in source.names if not any(fnmatch(name, pattern) for pattern in flight.frames)}
+    frames = [
+        LabelledImage(each.name, to_resolution(each.image, each.canopy_gsd_m, gsd_m / 2), gsd_m / 2)
+        for each in source.frames(others)
+        if isinstance(each, Frame)
+    ]
+    if not frames:
+        raise InputError(f"no usable frame of {data / flight.path} matches {', '.join(flight.frames)}")
+    return frames
 
 
 def export(
@@ -105,7 +145,7 @@ def calibrate(
 
 def _sample(source: Path, finder: CrownFinder, manifest: Manifest, config: Config) -> Samples:
     card = manifest.treespecvit
-    if (source / "annotations.json").exists():
+    if is_coco(source):
         return sample_scenes([(each.image, each.gsd_m) for each in spread(read_coco(source), MAX_SCENES)], finder, card)
     files = find_files(source, IMAGE_SUFFIXES)
     if any(path.suffix.lower() != ".png" for path in files):

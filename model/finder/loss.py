@@ -8,12 +8,12 @@ from treescout.edge.outlines import CANOPY, CENTRE, SIDE_UNIT_PX, SIDES
 
 
 class FinderLoss(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, inputs: tuple[str, ...] = ("image",)) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.inputs = network, inputs
 
     def forward(self, batch: dict[str, Tensor]) -> Tensor:
-        maps = self.network(batch["image"])
+        maps = self.network(*(batch[name] for name in self.inputs))
         centre = F.binary_cross_entropy_with_logits(maps[:, CENTRE], batch["centre"], batch["centre_weight"])
         canopy = F.binary_cross_entropy_with_logits(
             F.pixel_shuffle(maps[:, CANOPY], 2)[:, 0], batch["canopy"], batch["canopy_weight"]

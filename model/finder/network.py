@@ -26,6 +26,10 @@ class FinderNetwork(nn.Module):
             self.head.weight.mul_(0.1)
             self.head.bias.zero_()[CENTRE] = -2.0
 
+    def freeze_stem(self) -> None:
+        """Its pretrained filters suit any picture, and its large maps are the dearest to train."""
+        self.trunk[0].requires_grad_(False)
+
     def forward(self, images: Tensor) -> Tensor:
         stride8 = self.trunk[1](self.trunk[0](self.normalise(images)))
         stride16 = self.trunk[2](stride8)

@@ -1,82 +1,125 @@
 """Training the finder from a recipe."""
 
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import shapely
 import torch
 
-from treescout.edge.documents import write_document
+from treescout.edge.bundle import DEFAULT_BUNDLE, MANIFEST, Bundle
+from treescout.edge.documents import read_document, write_document
 from treescout.edge.errors import InputError
 from treescout.edge.finder import CrownFinder
+from treescout.edge.images import read_image
 from treescout.edge.manifest import FinderCard
-from treescout.edge.matching import Tally, tally_matches
+from treescout.edge.matching import Tally
 from treescout.edge.progress import Progress
-from treescout.model.finder.labels import LabelledImage, read_coco
+from treescout.model.finder import sprites
+from treescout.model.finder.labelling import credits_of
+from treescout.model.finder.labels import LabelledImage
 from treescout.model.finder.loss import FinderLoss
 from treescout.model.finder.network import FinderNetwork
+from treescout.model.finder.pasting import Planter
 from treescout.model.finder.samples import FinderSamples, TrainingSet
+from treescout.model.finder.scoring import tally_boxes
+from treescout.model.finder.sets import Images, split_set
 from treescout.model.fitting import fit
-from treescout.model.recipes import FinderRecipe
+from treescout.model.recipes import FinderRecipe, Pasting, Sampling
+from treescout.model.tables import read_columns
 from treescout.model.trunk import TRUNK_CREDIT
 from treescout.model.weights import load_weights, save_weights
 from treescout.simulation.flight import Survey, plan_shots
 from treescout.simulation.render import render, silhouettes
 
+WEIGHTS, CARD = "finder.safetensors", "finder.yaml"
 THRESHOLDS = np.arange(20, 71, 2) / 100
-BOX_IOU = 0.4
-F1_GIVEN_UP = 0.02
 FIRST_PARK_SEED = 1_000_000  # far from the seeds that the demo, tests and users take
+MADE_UP = 300  # of each kind of sprite, and of grounds; fewer in a short run
+GROUND_PX = 384
+MIN_CROP_PX = 40  # smaller pictures of crowns are only blurs
 
 
 def train_finder(recipe: FinderRecipe, data: Path, out: Path, progress: Progress) -> FinderCard:
     """Leave `finder.safetensors` and `finder.yaml` in `out`."""
-    sets, validation = [], {}
-    for entry in recipe.data:
-        training, held_out = split_by_group(read_coco(data / entry.path), entry.validation)
-        sets.append(TrainingSet(training, entry))
-        if held_out:
-            validation[entry.path.name] = held_out
-    if not validation:
-        raise InputError("no image is kept for validation: a set needs two groups and `validation` above 0")
-    if recipe.simulated:
-        sets.append(TrainingSet(list(_simulated_images(recipe.simulated.parks)), recipe.simulated))
-
     torch.manual_seed(recipe.schedule.seed)
     network = FinderNetwork(recipe.pretrained and not recipe.start)
-    if recipe.start:
-        load_weights(network, recipe.start / "finder.safetensors")
-    fit(
-        FinderLoss(network),
-        FinderSamples(sets, recipe.gsd_m, recipe.crop_px, recipe.pasted),
-        recipe.schedule,
-        out,
-        progress,
-    )
-    save_weights(network, out / "finder.safetensors")
+    inherited = _start_from(recipe.start, network) if recipe.start else None
+    samples, validation = finder_samples(recipe, data)
+    if inherited or recipe.pretrained:
+        network.freeze_stem()
+    fit(FinderLoss(network), samples, recipe.schedule, out, progress)
+    save_weights(network, out / WEIGHTS)
 
-    scores = {name: _box_f1(network, recipe.gsd_m, images) for name, images in validation.items()}
-    # Validation images come from the training sites. Elsewhere scores run lower, so lean towards finding crowns.
-    mean = np.mean(list(scores.values()), axis=0)
-    best = int((mean >= mean.max() - F1_GIVEN_UP).argmax())
+    threshold, accuracy = _validate(network, recipe.gsd_m, validation)
+    foliage = [recipe.pasting.foliage.cited()] if recipe.pasting and recipe.pasting.foliage else []
+    earlier = inherited.trained_on if inherited else [TRUNK_CREDIT] * recipe.pretrained
+    licences = [recipe.licence, *(inherited.licence.split(" and ") if inherited else [])]
     card = FinderCard(
-        licence=recipe.licence,
-        trained_on=[entry.cited() for entry in recipe.data] + [TRUNK_CREDIT] * recipe.pretrained,
-        accuracy={f"validation box F1, {name}": round(f1[best], 3) for name, f1 in scores.items()},
+        licence=" and ".join(sorted(set(licences))),
+        trained_on=list(dict.fromkeys([*credits_of(recipe.data), *foliage, *earlier])),
+        accuracy=accuracy,
         gsd_m=recipe.gsd_m,
-        threshold=THRESHOLDS[best],
+        threshold=threshold,
     )
-    write_document(out / "finder.yaml", card)
+    write_document(out / CARD, card)
     return card
 
 
-def split_by_group(images: Sequence[LabelledImage], share: float) -> tuple[list[LabelledImage], list[LabelledImage]]:
-    """Training and validation images. Groups are ordered by hash, so the split depends on no seed."""
-    groups = sorted({image.group for image in images}, key=lambda group: zlib.crc32(group.encode()))
-    held_out = groups[: min(int(np.ceil(share * len(groups))), len(groups) - 1)]
-    return [i for i in images if i.group not in held_out], [i for i in images if i.group in held_out]
+def _start_from(start: Path, network: FinderNetwork) -> FinderCard:
+    """Load the weights of a training folder or a bundle, and return their card."""
+    folder = DEFAULT_BUNDLE if start == Path("default") else start
+    if (folder / MANIFEST).exists():
+        bundle = Bundle.open(folder)
+        load_weights(network, bundle.file(WEIGHTS))
+        return bundle.manifest.finder
+    if not (folder / CARD).exists():
+        raise InputError(f"start: {folder} is neither a bundle nor a finished training run of the finder")
+    load_weights(network, folder / WEIGHTS)
+    return read_document(folder / CARD, FinderCard)
+
+
+def finder_samples(recipe: FinderRecipe, data: Path) -> tuple[FinderSamples, dict[str, Images]]:
+    """What a recipe trains on, and each set's validation images."""
+    pasting, sets, validation = recipe.pasting, [], {}
+    for entry in recipe.data:
+        training, held_out = split_set(entry, data, recipe.gsd_m)
+        sets.append(TrainingSet(training, entry, pasting.share if pasting else 0))
+        if any(each.answers_for(each.crowns_px).any() for each in held_out):
+            validation[entry.path.name] = held_out
+    if not validation:
+        raise InputError(
+            "no crown is kept for validation: a set needs two groups or 40 m of ground, and a larger `validation`"
+        )
+    rng, count = np.random.default_rng(recipe.schedule.seed), min(MADE_UP, recipe.schedule.steps)
+    planter = _planter(pasting, sets, data, recipe.gsd_m, count, rng) if pasting else None
+    if recipe.simulated:
+        sets.append(TrainingSet(list(_simulated_images(recipe.simulated.parks)), recipe.simulated))
+    if pasting and pasting.made_up:
+        share = sum(each.sampling.share for each in sets) * pasting.made_up / (1 - pasting.made_up)
+        grounds = [LabelledImage("", sprites.ground(GROUND_PX, rng), recipe.gsd_m) for _ in range(count)]
+        sets.append(TrainingSet(grounds, Sampling(share=share, zoom=(0.8, 1.4)), pasted=1))
+    return FinderSamples(sets, recipe.gsd_m, recipe.crop_px, planter), validation
+
+
+def _planter(
+    pasting: Pasting, sets: list[TrainingSet], data: Path, gsd_m: float, count: int, rng: np.random.Generator
+) -> Planter:
+    bare, rocks, patches = (
+        [draw(rng) for _ in range(count)] for draw in (sprites.bare_tree, sprites.rock, sprites.patch)
+    )
+    main = [each for each in sets if each.sampling.share >= np.mean([one.sampling.share for one in sets]) / 2]
+    crowns = [[crown for image in each.images for crown in sprites.cut_crowns(image, gsd_m)] for each in main]
+    if table := pasting.foliage:
+        path, alive = data / table.path, []
+        for name, site, state in read_columns(path, ("file", "site", "label")):
+            if site not in table.skip_sites and min((crop := read_image(path.parent / name)).shape[:2]) >= MIN_CROP_PX:
+                if state.lower() != "dead":
+                    alive.append(sprites.crop_crown(crop, rng))
+                elif dead := sprites.dead_crown(crop):
+                    bare.append(dead)
+        crowns.append(alive)
+    return Planter([each for each in crowns if each], bare, rocks, patches)
 
 
 def _simulated_images(parks: int) -> Iterator[LabelledImage]:
@@ -86,17 +129,22 @@ def _simulated_images(parks: int) -> Iterator[LabelledImage]:
         view = shots[len(shots) // 2].truth
         crowns = shapely.clip_by_rect(silhouettes(park, view), 0, 0, *view.size_px)
         crowns = crowns[~shapely.is_empty(crowns)]
-        yield LabelledImage(render(park, view), view.gsd_m, crowns, np.ones(len(crowns), bool), str(seed))
+        yield LabelledImage(str(seed), render(park, view), view.gsd_m, crowns, np.ones(len(crowns), bool))
 
 
 @torch.no_grad()
-def _box_f1(network: FinderNetwork, gsd_m: float, images: Sequence[LabelledImage]) -> list[float]:
-    """Pooled box F1 at each of THRESHOLDS."""
+def _validate(network: FinderNetwork, gsd_m: float, validation: Mapping[str, Images]) -> tuple[float, dict[str, float]]:
+    """The threshold with the best box F1 on average over the sets, and each set's F1 there."""
     finder = CrownFinder(lambda batch: network(torch.from_numpy(batch)).contiguous().numpy(), gsd_m, THRESHOLDS[0])
-    tallies = [Tally()] * len(THRESHOLDS)
-    for labelled in images:
-        crowns = finder.find(labelled.image, labelled.gsd_m)
-        found, expected = shapely.box(*crowns.boxes_px.T), shapely.envelope(labelled.crowns_px)
-        for index, threshold in enumerate(THRESHOLDS):
-            tallies[index] += tally_matches(found[crowns.scores > threshold], expected, BOX_IOU)
-    return [tally.f1 for tally in tallies]
+    scores = {}
+    for name, images in validation.items():
+        tallies = [Tally()] * len(THRESHOLDS)
+        for labelled in images:
+            crowns = finder.find(labelled.image, labelled.gsd_m)
+            found = shapely.box(*crowns.boxes_px.T)
+            for index, threshold in enumerate(THRESHOLDS):
+                tallies[index] += tally_boxes(labelled, found[crowns.scores > threshold])
+        scores[name] = [tally.f1 for tally in tallies]
+    # The curve is flat and noisy at its top, so each threshold is judged with its neighbours.
+    best = int(np.convolve(np.mean(list(scores.values()), axis=0), (1, 2, 3, 2, 1), "same").argmax())
+    return float(THRESHOLDS[best]), {f"validation box F1, {name}": round(f1[best], 3) for name, f1 in scores.items()}

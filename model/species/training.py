@@ -1,6 +1,5 @@
 """Training TreeSpecViT from a recipe: distil the backbone, then fit a species head on it."""
 
-import csv
 from collections import Counter
 from pathlib import Path
 
@@ -11,16 +10,16 @@ import torch
 from treescout.calibration.head import fit_head
 from treescout.edge.crops import cut_crops
 from treescout.edge.documents import write_document
-from treescout.edge.errors import InputError
 from treescout.edge.files import IMAGE_SUFFIXES, find_files, sha256
 from treescout.edge.images import read_image, resize
 from treescout.edge.manifest import HeadCard, TreeSpecViTCard
 from treescout.edge.progress import Progress
 from treescout.edge.species import UNKNOWN, SpeciesHead
-from treescout.model.finder.labels import read_coco
+from treescout.model.finder.coco import is_coco, read_coco
 from treescout.model.fitting import fit
 from treescout.model.recipes import SpeciesSet, TreeSpecViTRecipe
 from treescout.model.species.distillation import DistillationLoss, DistillationSamples, teacher_features
+from treescout.model.tables import read_columns
 from treescout.model.treespecvit.network import TreeSpecViT
 from treescout.model.trunk import TRUNK_CREDIT
 from treescout.model.weights import save_weights
@@ -69,7 +68,7 @@ def train_treespecvit(recipe: TreeSpecViTRecipe, data: Path, out: Path, progress
 
 def _read_crops(folder: Path, recipe: TreeSpecViTRecipe) -> list[np.ndarray]:
     """The labelled crowns of a COCO folder, or else every image in the folder."""
-    if not (folder / "annotations.json").exists():
+    if not is_coco(folder):
         return [read_image(path) for path in find_files(folder, IMAGE_SUFFIXES)]
     return [
         crop
@@ -80,16 +79,7 @@ def _read_crops(folder: Path, recipe: TreeSpecViTRecipe) -> list[np.ndarray]:
 
 def _read_species(path: Path, table: SpeciesSet) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
     """The crops that a CSV lists, their species and their groups."""
-    columns = ("file", table.species_column, table.group_column)
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            records = csv.DictReader(file, restval="")
-            rows = [[record[column].strip() for column in columns] for record in records]
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"cannot read {path}: {error}") from error
-    except KeyError as error:
-        raise InputError(f"{path} has no column {error}; its first line must name {', '.join(columns)}") from error
-    rows = [row for row in rows if any(row)]
+    rows = read_columns(path, ("file", table.species_column, table.group_column))
     counts = Counter(species for _, species, _ in rows)
     return (
         [read_image(path.parent / name) for name, _, _ in rows],

@@ -1,12 +1,15 @@
 from pathlib import Path
 
 import pytest
+import yaml
 
-from tests.training_data import write_training_data
+from tests.training_data import CREDIT, SCHEDULE, write_mosaic, write_training_data
 from treescout.edge.bundle import Bundle
 from treescout.edge.documents import read_document
+from treescout.edge.manifest import Credit
+from treescout.model.finder.coco import read_coco
 from treescout.model.recipes import Recipe
-from treescout.workflows import InputError, calibrate, export, run, train
+from treescout.workflows import InputError, calibrate, evaluate, export, label, run, train
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +32,36 @@ def test_the_finder_trains_from_outlines_and_boxes(lessons, tmp_path):
     assert train(lessons / "finder.yaml", tmp_path) == card
     with pytest.raises(InputError, match="another recipe"):
         train(lessons / "treespecvit.yaml", tmp_path)
+
+
+def test_the_default_finder_is_fine_tuned_on_an_orthomosaic(lessons, bundle, tmp_path):
+    own = {"path": "ortho.tif", "crowns": "crowns.gpkg", "validation": 0.3, **CREDIT}
+    recipe = {"network": "finder", "licence": "CC0-1.0", "start": "default", "schedule": SCHEDULE, "data": [own]}
+    (write_mosaic(tmp_path) / "own.yaml").write_text(yaml.safe_dump(recipe))
+    card = train(tmp_path / "own.yaml", tmp_path / "out")
+    assert card.accuracy["validation box F1, ortho.tif"] > 0.6
+    assert set(bundle.manifest.finder.trained_on) < set(card.trained_on)
+    assert bundle.manifest.finder.licence in card.licence
+    scored = evaluate(tmp_path / "own.yaml", tmp_path / "scores", engine="onnxruntime", pictures=0)
+    assert 0 < scored.pooled["labelled"] < 20
+
+
+def test_a_teachers_labels_are_trained_on_and_credited(lessons, flight, tmp_path):
+    teacher = {"name": str(lessons / "teacher"), **CREDIT}
+    crowns, frames = {"path": "crowns", "background_weight": 0.5, **CREDIT}, {"path": str(flight / "images"), **CREDIT}
+    first = min((flight / "images").iterdir()).name
+    plan = {"data": [crowns], "teacher": {**teacher, "schedule": SCHEDULE, "flights": [{**frames, "frames": [first]}]}}
+    (tmp_path / "label.yaml").write_text(yaml.safe_dump(plan))
+    label(tmp_path / "label.yaml", tmp_path / "labels", data=lessons)
+    made = read_coco(tmp_path / "labels/crowns") + read_coco(tmp_path / "labels/images")
+    assert [each.canopy is not None for each in made] == [True] * 6  # five of six images, and the frame
+
+    sets = [{**each, "labels": str(tmp_path / "labels")} for each in (crowns, {**frames, "validation": 0})]
+    recipe = {**yaml.safe_load((lessons / "finder.yaml").read_text()), "data": sets, "simulated": None}
+    (tmp_path / "finder.yaml").write_text(yaml.safe_dump(recipe))
+    assert Credit(**teacher) in train(tmp_path / "finder.yaml", tmp_path / "finder", data=lessons).trained_on
+    with pytest.raises(InputError, match="another recipe"):
+        label(tmp_path / "label.yaml", tmp_path / "finder", data=lessons)
 
 
 def test_from_a_recipe_to_a_map(lessons, flight, bundle, tmp_path):

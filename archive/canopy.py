@@ -1,0 +1,96 @@
+"""A flight's canopy: the frames' masks, laid on the map at the height of the trees, and put to the vote."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import cv2
+import numpy as np
+import shapely
+from rasterio import Affine, features
+from scipy.spatial import cKDTree
+
+from treescout.edge.camera import Perspective, footprint
+from treescout.edge.frame import TYPICAL_CROWN_HEIGHT_M, Sighting
+
+CELL_M = 0.4
+TILE_CELLS = 128
+KNOT_CELLS = 8  # a frame is projected exactly at knots this far apart, and linearly between them
+TILE_M = CELL_M * TILE_CELLS
+NADIR_SLOPE = 0.25  # a view this oblique has a quarter of the vote, since it sees the sides of trees
+MIN_PATCH_M2 = 1.0
+
+
+@dataclass(frozen=True)
+class Canopy:
+    patches_m: np.ndarray  # polygons
+    survey_m: shapely.Geometry  # the ground that was seen
+
+    @property
+    def area_m2(self) -> float:
+        return float(shapely.area(self.patches_m).sum())
+
+    @property
+    def surveyed_m2(self) -> float:
+        return float(self.survey_m.area)
+
+    @property
+    def cover(self) -> float:
+        return min(self.area_m2 / self.surveyed_m2, 1.0)
+
+
+def map_canopy(sightings: Sequence[Sighting], crowns_xyz_m: np.ndarray) -> Canopy | None:
+    """Canopy is taken to be as high as the nearest of these crowns. None if no frame has a mask."""
+    by_tile = defaultdict(list)
+    for sighting in (each for each in sightings if each.crowns.canopy is not None):
+        corners = np.floor(footprint(sighting.placement) / TILE_M).astype(int)
+        for tile in product(*map(range, corners.min(axis=0), corners.max(axis=0) + 1)):
+            by_tile[tile].append(sighting)
+
+    nearest = cKDTree(crowns_xyz_m[:, :2])
+    patches, survey = [], []
+    for tile, near in by_tile.items():
+        # One more knot lies beyond each edge, so that there is one on either side of every cell.
+        steps_m = (np.arange(-1, TILE_CELLS // KNOT_CELLS + 1) + 0.5) * KNOT_CELLS * CELL_M
+        knots_m = np.dstack(np.meshgrid(steps_m, steps_m)) + np.multiply(tile, TILE_M)
+        z_m = crowns_xyz_m[nearest.query(knots_m)[1], 2:] if len(crowns_xyz_m) else None
+        ayes, cast = np.sum([_votes(each, knots_m, z_m) for each in near], axis=0)
+        patches += _polygons(2 * ayes > cast, tile)
+        survey += _polygons(cast > 0, tile)
+    if not survey:
+        return None
+    whole = shapely.get_parts(_on_map(patches))
+    return Canopy(whole[shapely.area(whole) >= MIN_PATCH_M2], _on_map(survey))
+
+
+def _votes(sighting: Sighting, knots_m: np.ndarray, z_m: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """For each cell of a tile, the weight with which a frame votes for canopy, and with which it votes at all."""
+    view, crowns = sighting.placement, sighting.crowns
+    assert crowns.canopy is not None
+    weight = np.ones(knots_m.shape[:2])
+    z_m = np.full((*weight.shape, 1), view.ground_m + TYPICAL_CROWN_HEIGHT_M) if z_m is None else z_m
+    if isinstance(view, Perspective):
+        z_m = z_m.clip(max=view.position_m[2] - 0.3 * view.height_m)
+        slopes = (knots_m - view.position_m[:2]) / (view.position_m[2] - z_m)
+        weight /= (1 + (slopes**2).sum(axis=2) / NADIR_SLOPE**2) ** 2 * (1 + sighting.error_m**2)
+    in_mask = view.to_pixels(np.dstack([knots_m, z_m])) / view.size_px * crowns.canopy.shape[::-1] - 0.5
+    knots = np.dstack([in_mask.clip(-3e4, 3e4), weight]).astype(np.float32)
+    cells = cv2.resize(knots, None, fx=KNOT_CELLS, fy=KNOT_CELLS)[KNOT_CELLS:-KNOT_CELLS, KNOT_CELLS:-KNOT_CELLS]
+
+    def read(mask: np.ndarray) -> np.ndarray:
+        return cv2.remap(mask.view(np.uint8), cells[..., :2].copy(), None, cv2.INTER_NEAREST)
+
+    cast = cells[..., 2] * read(np.ones_like(crowns.canopy) if crowns.surveyed is None else crowns.surveyed)
+    return cast * read(crowns.canopy), cast
+
+
+def _polygons(mask: np.ndarray, tile: tuple[int, ...]) -> list[shapely.Geometry]:
+    """In whole cells, so that those of neighbouring tiles meet exactly."""
+    shift = Affine.translation(*(TILE_CELLS * np.array(tile)).tolist())
+    return [shapely.geometry.shape(each) for each, _ in features.shapes(mask.view(np.uint8), mask, transform=shift)]
+
+
+def _on_map(polygons: list[shapely.Geometry]) -> shapely.Geometry:
+    """United, with the cells' staircases smoothed away."""
+    return shapely.transform(shapely.union_all(polygons).simplify(0.75), lambda cells: cells * CELL_M)
