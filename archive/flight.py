@@ -3,13 +3,16 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import shapely
 
 from treescout.archive.ground import Ground
-from treescout.archive.poses import adjust_flight
+from treescout.archive.poses import AdjustedPose, adjust_flight
 from treescout.archive.relief import Relief, measure_relief
 from treescout.archive.stereo import HeightMap, choose_partner
 from treescout.edge.buffer import Buffer
+from treescout.edge.camera import footprint
 from treescout.edge.frame import Sighting
+from treescout.edge.registration.fix import Fix
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,11 @@ class SolvedFlight:
 
 def solve_flight(buffer: Buffer) -> SolvedFlight:
     poses = adjust_flight(buffer)
-    unscaled = {name for name, fix in buffer.fixes().items() if not fix.has_focal}
+    fixes = buffer.fixes()
+    unscaled = {name for name, fix in fixes.items() if not fix.has_focal}
+    spoilt = _spoilt(buffer.untied(), fixes, poses)
     sightings, surfaces_m, tops_m, open_points = [], [], [], []
-    for sighting in buffer.sightings():
+    for sighting in (each for each in buffer.sightings() if each.name not in spoilt):
         relief = Relief.unknown(len(sighting.crowns))
         if pose := poses.get(sighting.name):
             sighting = replace(sighting, placement=pose.view, error_m=pose.error_m)
@@ -62,3 +67,12 @@ def solve_flight(buffer: Buffer) -> SolvedFlight:
         top_m=np.concatenate(tops_m),
         map_error_m=np.array([poses[each.name].map_error_m if each.name in poses else 0 for each in sightings])[frame],
     )
+
+
+def _spoilt(untied: list[str], fixes: dict[str, Fix], poses: dict[str, AdjustedPose]) -> set[str]:
+    """The video frames that match nothing, although sound frames show the same ground."""
+    suspects = [name for name in untied if fixes[name].from_video]
+    if not suspects or len(untied) == len(poses):
+        return set()
+    seen = shapely.union_all([shapely.Polygon(footprint(poses[name].view)) for name in poses.keys() - set(untied)])
+    return {name for name in suspects if shapely.contains_xy(seen, *poses[name].view.position_m[:2])}

@@ -1,6 +1,6 @@
 """The adjustment of a whole flight after landing, and how far its poses can be trusted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -9,9 +9,11 @@ from scipy.sparse.csgraph import connected_components
 from treescout.edge.buffer import Buffer
 from treescout.edge.camera import Perspective
 from treescout.edge.registration.adjustment import Adjustment
+from treescout.edge.registration.features import Link
 from treescout.edge.registration.fix import Fix
 
 MAX_STEPS = 15
+DELAY_ROUNDS, DELAY_SIGMA_S, SETTLED_S = 3, 0.5, 0.03
 MAX_AVERAGED = 150  # GPS positions further apart than a block of this many do not correct each other
 
 
@@ -28,7 +30,7 @@ def adjust_flight(buffer: Buffer) -> dict[str, AdjustedPose]:
     fixes = buffer.fixes()
     if not fixes:
         return {}
-    adjustment = Adjustment(fixes, list(buffer.links())).solve(MAX_STEPS)
+    adjustment, _ = adjust_with_delay(fixes, list(buffer.links()))
     index = {name: number for number, name in enumerate(fixes)}
     pairs = np.array([(index[link.earlier], index[link.later]) for link in adjustment.links], int).reshape(-1, 2)
     _, blocks = connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(fixes),) * 2), directed=False)
@@ -46,6 +48,30 @@ def adjust_flight(buffer: Buffer) -> dict[str, AdjustedPose]:
             error_m = float(np.hypot(ray_sigma * view.height_m, apart_m))
             poses[names[number]] = AdjustedPose(view, error_m, float(np.hypot(block_error_m, fix.bias_m)))
     return poses
+
+
+def adjust_with_delay(fixes: dict[str, Fix], links: list[Link]) -> tuple[Adjustment, float]:
+    """The adjustment, and how much earlier the pictures were taken than their positions were looked up for.
+
+    A delay pushes strips that were flown in opposite directions opposite ways, which their ties do not allow.
+    """
+    velocities = np.array([(*fix.velocity_m_s, 0) for fix in fixes.values()])
+    swings = velocities - velocities.mean(axis=0)  # what all frames share would only move the whole map
+    weights = np.array([fix.position_sigma_m[0] ** -2 for fix in fixes.values()])[:, None]
+    adjustment, delay_s = Adjustment(fixes, links).solve(MAX_STEPS), 0.0
+    for _ in range(DELAY_ROUNDS):
+        more_s = -(weights * swings * adjustment.gps_misses_m()).sum() / (
+            (weights * swings**2).sum() + DELAY_SIGMA_S**-2
+        )
+        if abs(more_s) < SETTLED_S:
+            break
+        delay_s += float(more_s)
+        moved = {
+            name: replace(fix, view=replace(fix.view, position_m=fix.view.position_m - delay_s * velocity))
+            for (name, fix), velocity in zip(fixes.items(), velocities, strict=True)
+        }
+        adjustment = Adjustment(moved, links).solve(MAX_STEPS)
+    return adjustment, delay_s
 
 
 def _block_errors_m(views: list[Perspective], fix: Fix, misses_m: np.ndarray) -> np.ndarray:

@@ -1,1 +1,10 @@
-from tests.conftest import _private_cache, bundle, data  # noqa: F401
+import pytest
+
+from tests.conftest import _private_cache, bundle, data, filmed, flight  # noqa: F401
+
+
+@pytest.fixture(scope="session")
+def timed(pytestconfig):
+    """For benchmarks that are too long to be run only to see that they work."""
+    if pytestconfig.getoption("benchmark_disable"):
+        pytest.skip("too long to run untimed")

@@ -33,9 +33,8 @@ def cost(images, out):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory in Linux's units")
+@pytest.mark.usefixtures("timed")
 def test_cost_stays_flat(benchmark, tmp_path):
-    if benchmark.disabled:
-        pytest.skip("too long to run untimed")
     for frames in SIZES_M:
         simulate(tmp_path / f"flight{frames}", long_survey(frames))
     short = cost(tmp_path / "flight200/images", tmp_path / "map200")

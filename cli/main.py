@@ -114,7 +114,7 @@ def build(
 
 
 @app.command()
-def doctor(model: Model = None) -> None:
+def doctor(model: Model = None, config: ConfigFile = None) -> None:
     """Check this machine, and say how to fix each fault.
 
     The exit status is 1 if there is a fault.
@@ -122,7 +122,7 @@ def doctor(model: Model = None) -> None:
     selection_log = logging.getLogger("treescout.edge.engines.selection")
     selection_log.setLevel(logging.ERROR)  # the findings say it all
     try:
-        findings = workflows.doctor(model=model)
+        findings = workflows.doctor(model=model, config=config)
     finally:
         selection_log.setLevel(logging.NOTSET)
     show_findings(findings)

@@ -45,7 +45,9 @@ class Buffer:
     """An open buffer. Closing one that was written to leaves one self-contained file."""
 
     def __init__(self, path: Path, *, write: bool = False) -> None:
-        self.path, self._writing, self._folded = path, False, True
+        self.path, self._writing = path, False
+        self.folded = True  # whether the file alone holds every commit; a program that reads it can delay that
+        self.torn = False  # whether its last frames are lost
         copied = lacks_its_log(path)
         # Only the writer may fold the log in, so a reader's connection cannot write at all.
         access = "mode=rw" if write else "immutable=1" if copied else "mode=ro"
@@ -54,7 +56,7 @@ class Buffer:
             self._db.execute(f"PRAGMA writable_schema = {copied}")  # or a file that was cut short would not open
             self._check_format()
             if copied and not is_whole(self._db):
-                self._db = self._salvaged(write)
+                self._db, self.torn = self._salvaged(write), True
             self._db.execute("PRAGMA writable_schema = OFF")
         except BaseException:
             self._db.close()
@@ -109,12 +111,7 @@ class Buffer:
     def fold(self) -> None:
         """Copy the log into the file, because after a crash people take the file without it."""
         _, logged, copied = self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
-        self._folded = copied == logged
-
-    @property
-    def folded(self) -> bool:
-        """Whether the file alone holds every commit. A program that is reading it can delay that."""
-        return self._folded
+        self.folded = copied == logged
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.path.parent).free
@@ -226,7 +223,7 @@ class Buffer:
             raise InputError(f"{self.path} has buffer format {version}, which needs a newer TreeScout")
 
     def _salvaged(self, write: bool) -> sqlite3.Connection:
-        """A private copy of all but the frame that was being written. The file is left for its log to mend."""
+        """A private copy of all but the last frame or two. The file is left for its log to mend."""
         rescued = sqlite3.connect("")
         _create_tables(rescued)
         if write or not salvage(self._db, rescued):

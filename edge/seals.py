@@ -44,7 +44,7 @@ def is_whole(db: sqlite3.Connection) -> bool:
 
 
 def salvage(torn: sqlite3.Connection, rescued: sqlite3.Connection) -> bool:
-    """Copy the sound frames into empty tables, and say whether they are all but the last."""
+    """Copy the sound frames into empty tables, and say whether at most the last two are missing."""
     with suppress(sqlite3.DatabaseError):
         rescued.executemany("INSERT INTO flight VALUES (?, ?)", torn.execute("SELECT * FROM flight"))
     counted = _counted(rescued)

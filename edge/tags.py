@@ -68,7 +68,8 @@ class PoseTags:
     tilt_sigma_deg: float  # of that rotation
     rtk_sigma_m: float | None  # if the position is an RTK fix
     time_s: float | None  # Unix time, if the camera's or the aircraft's clock is taken for UTC
-    slack_m: float = 0.0  # what rounding and timing add to the position's error
+    rounding_m: float = 0.0  # of the position, one standard deviation
+    velocity_m_s: tuple[float, float] = (0, 0)  # east and north, if the position was looked up by its time
 
 
 def read_pose(metadata: Metadata) -> PoseTags:

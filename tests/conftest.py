@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -7,13 +8,13 @@ from hypothesis import settings
 from treescout.edge.bundle import Bundle
 from treescout.edge.engines.offline import import_onnxruntime
 from treescout.simulation.flight import Survey
-from treescout.workflows import simulate
+from treescout.workflows import run, simulate
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")
 import_onnxruntime()  # with its reporting off, before a test or a library can import it plainly
 
-SMALL_SURVEY = Survey(seed=3, size_m=(90, 70), image_px=(1000, 750))
+SMALL_SURVEY = Survey(seed=3, size_m=(90, 70), image_px=(1000, 750), speed_m_s=16, wait_s=3)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -43,6 +44,25 @@ def flight(tmp_path_factory):
     folder = tmp_path_factory.mktemp("flight")
     simulate(folder, SMALL_SURVEY)
     return folder
+
+
+@pytest.fixture(scope="session")
+def filmed(flight, tmp_path_factory):
+    """The same flight with `video/` as well. Tests must not change it."""
+    pytest.importorskip("av", reason="needs the rehearsal extra")
+    from treescout.simulation.recording import record
+
+    folder = shutil.copytree(flight, tmp_path_factory.mktemp("filmed"), dirs_exist_ok=True)
+    record(SMALL_SURVEY, folder / "video")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def mapped(flight, tmp_path_factory):
+    """The map of that flight's stills."""
+    out = tmp_path_factory.mktemp("mapped")
+    run(flight / "images", out)
+    return out
 
 
 @pytest.fixture(scope="session")

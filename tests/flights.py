@@ -7,7 +7,9 @@ from itertools import combinations
 import cv2
 import numpy as np
 import shapely
+from scipy.optimize import linear_sum_assignment
 from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 
 from tests.rasters import read_layer
 from treescout.archive.trees import derive_map
@@ -104,6 +106,13 @@ def compare(trees, survey, park):
         trees.geometry.area_m2[record] / areas_m2[truth] - 1,
         trees.height_m[record] - heights_m[truth],
     )
+
+
+def shared_trees(out, other, within_m=2.0):
+    """The share of the longer list of trees that both maps have, one to one."""
+    first, second = (shapely.get_coordinates(shapely.centroid(read_layer(each)["geometry"])) for each in (out, other))
+    apart_m = cdist(first, second)
+    return (apart_m[linear_sum_assignment(apart_m > within_m)] <= within_m).sum() / max(apart_m.shape)
 
 
 def ground_gaps_m(images, out):

@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from threading import Event
 
 from treescout.edge.engines.jetson import jetson_release
+from treescout.edge.errors import InputError
 from treescout.workflows.findings import Finding
 
 OLDEST_JETSON_LINUX = (36, 4)  # JetPack 6.1
@@ -31,15 +33,33 @@ JETSON_OPENCV = (
 )
 
 
-def doctor(*, model: Path | str | None = None) -> list[Finding]:
-    """Examine this machine. Every engine that is ready gets its self-check, and nothing is built."""
+def doctor(*, model: Path | str | None = None, config: Path | str | None = None) -> list[Finding]:
+    """Examine this machine, and a config for it. Every engine that is ready gets its self-check, and nothing is built."""
     libraries = list(_libraries())
     findings = [*_system(), *libraries]
     if all(finding.status != "fault" for finding in libraries):
         from treescout.workflows.engine_checks import check_engines
 
+        findings += _config(Path(config)) if config else []
         findings += check_engines(model)
     return findings
+
+
+def _config(path: Path) -> Iterator[Finding]:
+    """Whether a run would start with it. Neither the camera nor the autopilot is opened."""
+    from treescout.edge.config import Config
+    from treescout.edge.documents import read_document
+    from treescout.edge.sources.capture import LiveCamera
+    from treescout.edge.sources.stream import StreamSource
+
+    try:
+        config = read_document(path, Config)
+        if camera := LiveCamera.named(config.source or ""):
+            StreamSource(camera, config, Event())
+    except InputError as error:
+        yield Finding("Config", str(error), "fault")
+    else:
+        yield Finding("Config", f"{path} is valid")
 
 
 def _system() -> Iterator[Finding]:

@@ -12,7 +12,6 @@ from treescout.edge.engines.crop_kernel import kernel_entry
 from treescout.edge.engines.cuda import open_gpu
 from treescout.edge.engines.errors import EngineError
 from treescout.edge.engines.plans import plan_entry
-from treescout.edge.engines.reference import MAX_ERROR
 from treescout.edge.engines.selection import BACK_ENDS, back_ends, open_engine, precision_steps
 from treescout.edge.errors import InputError
 from treescout.edge.manifest import NETWORKS, Precision
@@ -70,7 +69,7 @@ def _back_end(bundle: Bundle, name: EngineName) -> Iterator[Finding]:
         elif fault := (check := self_check(bundle, name, precision)).fault:
             yield Finding(subject, f"{fault}; {REMEDIES[name]}", "fault")
         else:
-            yield Finding(subject, f"self-check error {check.error:.4f}, within the limit of {MAX_ERROR[precision]}")
+            yield Finding(subject, f"self-check error {check.error:.4f}, within its limit")
     if name == "tensorrt":
         yield _crop_kernel()
 

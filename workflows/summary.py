@@ -85,10 +85,15 @@ def explain_species(head: SpeciesHead, lonlat: np.ndarray, species: np.ndarray) 
 def explain_flight(buffer: Buffer) -> list[str]:
     """What was wrong with the flight's frames, although they were mapped."""
     notes = []
+    if buffer.torn:
+        notes.append(
+            f"{buffer.path} was cut off while it was being written, so its last frame or two are left out. "
+            "Its -wal file has them."
+        )
     if untied := buffer.untied():
         notes.append(
-            f"{len(untied)} frame(s) matched no other, {', '.join(untied[:3])} among them. They are placed by their "
-            "tags alone, unchecked, so their trees may be many metres out. More overlap prevents this."
+            f"{len(untied)} frame(s) matched no other, {', '.join(untied[:3])} among them. Where they are used, they "
+            "are placed by their tags alone, so their trees may be many metres out. More overlap prevents this."
         )
     if shed := buffer.without_thumbnail():
         notes.append(f"The disk ran low, so {shed} frame(s) have no thumbnail to measure heights in.")

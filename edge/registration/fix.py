@@ -28,6 +28,9 @@ class Fix:
     datum_m: float | None = None  # the altitude of z = 0: the take-off's, or 0 if z is itself an altitude
     takeoff: int = 0  # frames with the same number measure z from the same level
     has_focal: bool = True  # a guessed focal length leaves the plan true to the GPS track, but not heights
+    from_video: bool = False  # whose frames a decoder may have spoilt without a word
+    tilt_limit_deg: float | None = None  # if nothing says that the camera looks down, and its pictures have to
+    velocity_m_s: tuple[float, float] = (0, 0)  # east and north, if the position was looked up by its time
 
     def following(self, last: "Fix") -> "Fix":
         """This fix, numbered as the next of a card on which the drone may have landed in between."""

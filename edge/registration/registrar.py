@@ -18,6 +18,7 @@ from treescout.edge.registration.features import (
     pixel_angle,
 )
 from treescout.edge.registration.fix import ASSUMED_HEIGHT_M, MIN_HEIGHT_M, Fix
+from treescout.edge.registration.obliquity import MIN_LINKS, seen_tilt_deg
 from treescout.edge.spatial import GridIndex
 
 MAX_LINKS, MAX_TRIES = 3, 5
@@ -28,6 +29,10 @@ MAX_HELD = 8
 MIN_TRACK_SIGMAS = 5  # the least GPS track, in its own noise, that gives a heading and a height
 TIED_ERROR_M = 0.7
 INDEX_CELL_M = 50.0
+OBLIQUE = (
+    "too oblique: its pictures look about {:.0f} degrees from straight down. "
+    "If the camera does look down, on a steep slope, set `mount.gimbal: down`"
+)
 
 
 @dataclass(frozen=True)
@@ -134,12 +139,15 @@ class Registrar:
         while self._held:
             frame, registration = self._held[0]
             fix = registration.photograph.fix
-            placed = self._place(frame, fix)
+            fixes, links = self._window(frame.name)
+            placed = _place(frame, fixes, links)
             reason = _unplaceable(fix)
             if placed:  # the tag and the track can each be wrong about the height, so either may vouch for it
                 reason = too_coarse(min(placed.placement.gsd_m, fix.view.gsd_m if fix.has_height else np.inf))
-            if reason and len(self._held) <= patience:
+            if (reason or (fix.tilt_limit_deg and len(links) < MIN_LINKS)) and len(self._held) <= patience:
                 return
+            if fix.tilt_limit_deg and (tilt_deg := seen_tilt_deg(links[: 2 * MIN_LINKS])) > fix.tilt_limit_deg:
+                reason = OBLIQUE.format(tilt_deg)
             self._held.popleft()
             if placed is None or reason:
                 self._forget(frame.name)
@@ -154,22 +162,26 @@ class Registrar:
             self._links[other] = [each for each in self._links[other] if each is not link]
         del self._fixes[name]
 
-    def _place(self, frame: Frame, fix: Fix) -> Frame | None:
-        """Adjust a frame with those tied nearest to it. Each is held by its own tags, so nothing drifts."""
-        names = [frame.name]
+    def _window(self, first: str) -> tuple[dict[str, Fix], list[Link]]:
+        """A frame with those tied nearest to it, and the links among them."""
+        names = [first]
         for name in names:
             for link in reversed(self._links[name]):
                 names += [each for each in (link.earlier, link.later) if each not in names and len(names) < WINDOW]
-        fixes = {name: self._fixes[name] for name in names}
-        track_m = np.hypot(*np.ptp([each.view.position_m[:2] for each in fixes.values()], axis=0))
-        if not fix.complete and track_m < max(MIN_TRACK_SIGMAS * fix.position_sigma_m[0], 3):
-            return None
+        links = [link for name in names for link in self._links[name] if link.later == name and link.earlier in names]
+        return {name: self._fixes[name] for name in names}, links
 
-        links = [link for name in names for link in self._links[name] if link.later == name and link.earlier in fixes]
-        view = Adjustment(fixes, links).solve(STEPS).view(frame.name)
-        if not (view.height_m > MIN_HEIGHT_M and view.tilt_deg < 60):  # a false link
-            return replace(frame, error_m=fix.error_m) if fix.complete else None
-        return replace(frame, placement=view, error_m=TIED_ERROR_M if links else fix.error_m)
+
+def _place(frame: Frame, fixes: dict[str, Fix], links: list[Link]) -> Frame | None:
+    """Adjust a frame in its window. Each is held by its own tags, so nothing drifts."""
+    fix = fixes[frame.name]
+    track_m = np.hypot(*np.ptp([each.view.position_m[:2] for each in fixes.values()], axis=0))
+    if not fix.complete and track_m < max(MIN_TRACK_SIGMAS * fix.position_sigma_m[0], 3):
+        return None
+    view = Adjustment(fixes, links).solve(STEPS).view(frame.name)
+    if not (view.height_m > MIN_HEIGHT_M and view.tilt_deg < 60):  # a false link
+        return replace(frame, error_m=fix.error_m) if fix.complete else None
+    return replace(frame, placement=view, error_m=TIED_ERROR_M if links else fix.error_m)
 
 
 def _unplaceable(fix: Fix) -> str:

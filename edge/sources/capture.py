@@ -1,5 +1,6 @@
 """Video files, cameras and streams, through OpenCV."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,25 +12,31 @@ from treescout.edge.errors import InputError
 
 STREAM_SCHEMES = ("rtsp", "rtsps", "rtmp", "udp", "tcp")
 OPEN_TIMEOUT_MS, READ_TIMEOUT_MS = 5000, 2000
-# The sink keeps only the newest frames and never waits for its clock.
-APPSINK = "videoconvert ! video/x-raw,format=BGR ! appsink drop=true max-buffers=2 sync=false"
+TIMEOUTS = ((cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, OPEN_TIMEOUT_MS), (cv2.CAP_PROP_READ_TIMEOUT_MSEC, READ_TIMEOUT_MS))
+OPENCV_4_7 = tuple(map(int, cv2.__version__.split(".")[:2])) >= (4, 7)  # Debian 12 has 4.6
+FFMPEG_OPTIONS = "rtsp_flags;prefer_tcp|fpsprobesize;0"  # measuring the frame rate would prolong every dropout
+# The sink keeps only the newest frame and never waits for its clock.
+APPSINK = "videoconvert ! video/x-raw,format=BGR ! appsink drop=true max-buffers=1 sync=false"
 
-_SECRETS = re.compile(r"""(?<=://)[^\s/]*(?=@)|(?:(?<=pw=)|(?<=pwd=)|(?<=password=)|(?<=token=))("[^"]*"|[^\s&]*)""")
+_SECRETS = re.compile(r'(?<=://)\S*(?=@)|(?:(?<=pw=)|(?<=pwd=)|(?<=password=)|(?<=token=))("[^"]*"|[^\s&]*)', re.I)
+
+Settings = tuple[tuple[int, int], ...]
 
 
 class Capture:
     """Every frame is decoded, but only those whose picture is asked for are converted to BGR."""
 
-    def __init__(self, address: str, backend: int, *settings: tuple[int, int]) -> None:
-        self._video = cv2.VideoCapture(address, backend, [each for setting in settings for each in setting])
+    def __init__(self, address: str, backend: int, needs: Settings = (), wishes: Settings = ()) -> None:
+        self._video = cv2.VideoCapture(address, backend, [each for setting in needs for each in setting])
         if not self._video.isOpened():
             raise OSError("it cannot be opened")
+        for setting in wishes:
+            self._video.set(*setting)
 
     @classmethod
     def of_file(cls, path: Path) -> "Capture":
-        capture = cls(str(path.resolve()), cv2.CAP_FFMPEG)
-        capture._video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 0)  # as for stills, pixels are as the sensor had them
-        return capture
+        """As for stills, the pixels are as the sensor had them, however a player would turn them."""
+        return cls(str(path.resolve()), cv2.CAP_FFMPEG, wishes=((cv2.CAP_PROP_ORIENTATION_AUTO, 0),))
 
     @property
     def size_px(self) -> tuple[int, int]:
@@ -64,39 +71,35 @@ class Capture:
 class LiveCamera:
     address: str
     backend: int
-    settings: tuple[tuple[int, int], ...]
+    needs: Settings = ()
+    wishes: Settings = ()
 
     @classmethod
     def named(cls, source: str, size_px: tuple[int, int] | None = None) -> "LiveCamera | None":
         """The camera that a SOURCE names, if it names one and not a file."""
-        timeouts = (
-            (cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, OPEN_TIMEOUT_MS),
-            (cv2.CAP_PROP_READ_TIMEOUT_MSEC, READ_TIMEOUT_MS),
-        )
         if re.match(r"/dev/(video\d|v4l/)", source):
             sides = zip((cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT), size_px or (), strict=False)
-            # Over USB 2, large frames come at full rate only as JPEGs. A camera that has none ignores this.
-            return cls(source, cv2.CAP_V4L2, ((cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG")), *sides))
+            # Over USB 2, large frames come at full rate only as JPEGs.
+            return cls(source, cv2.CAP_V4L2, wishes=((cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG")), *sides))
         if scheme := re.match(r"([a-zA-Z]\w+)://", source):
             if scheme[1].lower() not in STREAM_SCHEMES:
                 raise InputError(f"cannot read {scheme[0]} streams, only {', '.join(STREAM_SCHEMES)} ones")
-            return cls(scheme[0].lower() + source[scheme.end() :], cv2.CAP_FFMPEG, timeouts)
+            address = scheme[0].lower() + source[scheme.end() :]
+            # FFmpeg would listen on every interface, whatever the host.
+            address = re.sub(r"^udp://(127\.0\.0\.1|localhost):\d+$", r"\g<0>?localaddr=127.0.0.1", address)
+            # Each further decoding thread holds a frame back, which would misplace it by as much.
+            one_thread = ((cv2.CAP_PROP_N_THREADS, 1),) if OPENCV_4_7 else ()
+            return cls(address, cv2.CAP_FFMPEG, (*TIMEOUTS, *one_thread))
         if not re.match(r"\s*\w+src\b.*!", source, re.DOTALL):
             return None
         if not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
             raise InputError("this OpenCV has no GStreamer; use JetPack's or Debian's, as docs/live.md describes")
-        pipeline = " ".join(source.split())
-        has_timeouts = tuple(map(int, cv2.__version__.split(".")[:2])) >= (4, 7)
-        return cls(
-            pipeline if "appsink" in pipeline else f"{pipeline} ! {APPSINK}", cv2.CAP_GSTREAMER, timeouts * has_timeouts
-        )
+        pipeline = " ".join(source.split()) + ("" if "appsink" in source else f" ! {APPSINK}")
+        return cls(pipeline, cv2.CAP_GSTREAMER, TIMEOUTS if OPENCV_4_7 else ())
 
     def __str__(self) -> str:
-        return without_secrets(self.address)
+        return _SECRETS.sub("***", self.address)
 
     def open(self) -> Capture:
-        return Capture(self.address, self.backend, *self.settings)
-
-
-def without_secrets(address: str) -> str:
-    return _SECRETS.sub("***", address)
+        os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", FFMPEG_OPTIONS)  # OpenCV takes them no other way
+        return Capture(self.address, self.backend, self.needs, self.wishes)

@@ -14,6 +14,7 @@ from treescout.edge.tags import PoseTags
 
 GPS_NOISE_M, GPS_BIAS_M = 1.5, 1.5  # without RTK
 TIMING_M = 0.1  # even an RTK position is not quite that of the exposure
+JITTER_S = 0.05  # between a camera and its telemetry
 BAROMETER_M, GPS_ALTITUDE_M, NO_ALTITUDE_M = 0.7, 2.5, 10.0
 
 
@@ -39,7 +40,7 @@ def make_fix(pose: PoseTags, camera: Camera, grid: MapGrid, config: Config) -> F
         )
 
     gps_m = config.gps.noise_m or (GPS_NOISE_M if pose.rtk_sigma_m is None else pose.rtk_sigma_m + TIMING_M)
-    noise_m = math.hypot(gps_m, pose.slack_m)
+    noise_m = math.hypot(gps_m, pose.rounding_m, JITTER_S * math.hypot(*pose.velocity_m_s))
     forward_m, right_m, down_m = config.mount.lever_m
     return Fix(
         view,
@@ -51,4 +52,5 @@ def make_fix(pose: PoseTags, camera: Camera, grid: MapGrid, config: Config) -> F
         lever_m=tuple((mount.T @ (right_m, -forward_m, down_m)).tolist()),
         time_s=pose.time_s,
         datum_m=None if pose.altitude_m is None else pose.altitude_m - z_m,
+        velocity_m_s=pose.velocity_m_s,
     )

@@ -21,6 +21,7 @@ CHOICE_S = 0.09  # how long sharper frames are waited for: it all adds to the la
 BLURRED = 0.6  # of the last keyframe's sharpness
 PATIENCE = 1.4  # steps, after which a blurred frame is better than none
 SHARPNESS_PX = 640
+GREY_LEVELS, MAX_GREY_SHARE = 5, 0.25
 MAX_RUN = 300  # frames in one record of a fault, so that a crash loses few of the count
 
 
@@ -52,14 +53,14 @@ class KeyframeChooser:
         """Whatever this frame settles. Its picture is asked for only if it might be a keyframe."""
         try:
             position = self._track.position_near(time_s)
+            steps = self._steps_from_origin(position)
+            image = _undamaged(picture()) if steps >= 1 else None
         except UnusableFrameError as error:
             yield from self._count_fault(name, str(error))
             return
         if self._fault:
             yield from self.flush()
-        steps = self._steps_from_origin(position)
-        if steps >= 1:
-            image = picture()
+        if image is not None:
             candidate = Keyframe(name, time_s, image, position, sharpness(image))
             if self._best is None:
                 self._best, self._due_since_s = candidate, time_s
@@ -96,7 +97,14 @@ class KeyframeChooser:
             height_m = settings.height_m or (position.height_m if position.height_m > 0 else UNKNOWN_HEIGHT_M)
             focal_px = video_camera(self._size_px, settings.lens, position.focal_35mm).focal_px
             step_m = max(step_m, (1 - settings.keyframes.overlap) * min(self._size_px) / focal_px * height_m)
-        return position.metres_from(self._origin) / step_m
+        return abs(position.metres_from(self._origin)) / step_m
+
+
+def _undamaged(image: np.ndarray) -> np.ndarray:
+    """A decoder that has missed a whole picture paints the changes to it on mid-grey."""
+    if (np.abs(image[::16, ::16] - np.int16(128)).max(axis=2) <= GREY_LEVELS).mean() > MAX_GREY_SHARE:
+        raise UnusableFrameError("damaged picture: packets of the video were lost")
+    return image
 
 
 def sharpness(image: np.ndarray) -> float:
@@ -114,5 +122,12 @@ def place_keyframe(keyframe: Keyframe, track: Track, source: Source, config: Con
         fix = make_fix(pose, camera, source.grid_at(pose.lon, pose.lat), config)
     except UnusableFrameError as error:
         return Skipped(keyframe.name, str(error))
-    fix = replace(fix, has_focal=config.lens is not None or focal_35mm > 0)
+    # Most subtitles have no angles, and most videos look ahead.
+    vouched = pose.rotation is not None or config.mount.gimbal == "down" or config.mount.pitch_deg
+    fix = replace(
+        fix,
+        has_focal=config.lens is not None or focal_35mm > 0,
+        from_video=True,
+        tilt_limit_deg=None if vouched else config.max_tilt_deg,
+    )
     return Frame(keyframe.name, image, fix.view, photograph=Photograph.of(image, fix))

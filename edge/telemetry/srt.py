@@ -16,7 +16,7 @@ from treescout.edge.files import read_text
 from treescout.edge.telemetry.track import METRES_PER_DEGREE, Position, Track, quaternion
 
 MAX_SRT_BYTES = 256 << 20
-STEP_S = 0.1
+STEP_S, PASSES = 0.1, 3
 SMOOTHING_S, SMOOTHING_S_PER_M = 0.15, 0.1  # the second is for each metre that positions are rounded to
 TENTHS_OF_MM = 100  # older files write 240 for 24 mm, with no point
 UNIT_ZOOM = 10_000  # and 10000 for no digital zoom
@@ -26,7 +26,7 @@ _CLOCK = r"(\d{1,3}):(\d\d):(\d\d)[,.](\d{3})"
 _CUE_START = re.compile(r"^[ \t]*\d+[ \t]*$", re.MULTILINE)
 _TIMES = re.compile(rf"{_CLOCK} *--> *{_CLOCK}")
 _DATE = re.compile(r"\b(\d{4})[-./](\d\d?)[-./](\d\d?)[ T](\d\d?):(\d\d):(\d\d)(?:[,.](\d{3}))?")
-_FIELD = re.compile(rf"\b([a-z][a-z_]{{0,15}})(?: ?: ?| ){_NUMBER}(?=[\s\],m<]|$)")
+_FIELD = re.compile(rf"\b([a-z][a-z_]{{0,15}})(?: ?: ?| ){_NUMBER}(?=[\s\],m<])")  # not one that was cut short
 _GPS = re.compile(rf"\b(?:gps|rtk) ?\({_NUMBER}, ?{_NUMBER}(?:, ?{_NUMBER}(m)?)?\)")
 _GIMBAL = re.compile(rf"g\.pry ?\({_NUMBER}\D?, ?{_NUMBER}\D?, ?{_NUMBER}\D?\)")
 
@@ -138,9 +138,12 @@ def _smoothed(run: list[Span], step_m: float) -> list[tuple[float, Position]]:
         values[:, 1] = np.unwrap(values[:, 1], period=360)
     even = np.column_stack([np.interp(times_s, starts_s, column) for column in values.T])
     sigma = (SMOOTHING_S + SMOOTHING_S_PER_M * min(step_m, 20)) / STEP_S
-    margin = math.ceil(4 * sigma)
+    margin = math.ceil(4 * sigma * PASSES)
     # Mirrored about its ends, a steady track stays steady, where repeating the ends would bend it.
     padded = np.pad(even[:, :2], [(margin, margin), (0, 0)], "reflect", reflect_type="odd")
-    even[:, :2] = gaussian_filter1d(padded, sigma, axis=0)[margin:-margin]
+    smooth = np.zeros_like(padded)
+    for _ in range(PASSES):  # each puts back some of the turns that the last one cut
+        smooth += gaussian_filter1d(padded - smooth, sigma, axis=0)
+    even[:, :2] = smooth[margin:-margin]
     positions = [Position(*row)._replace(rounding_m=step_m / math.sqrt(12)) for row in even.tolist()]
     return list(zip(times_s.tolist(), positions, strict=True))

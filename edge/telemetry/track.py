@@ -15,7 +15,7 @@ from treescout.edge.errors import UnusableFrameError
 from treescout.edge.tags import AIRFRAME_SIGMA_DEG, GIMBAL_SIGMA_DEG, UNTAGGED_SIGMA_DEG, PoseTags
 
 METRES_PER_DEGREE = 111_320.0
-TIMING_SIGMA_S = 0.05  # between the camera and the track
+SIMULTANEOUS_S = 0.05
 
 
 class Position(NamedTuple):
@@ -29,9 +29,10 @@ class Position(NamedTuple):
     rounding_m: float = 0.0  # one standard deviation
     focal_35mm: float = math.nan
 
-    def metres_from(self, other: "Position") -> float:
+    def metres_from(self, other: "Position") -> complex:
+        """East and north."""
         east_deg = _wrapped_deg(self.lon - other.lon) * math.cos(math.radians(self.lat))
-        return METRES_PER_DEGREE * math.hypot(self.lat - other.lat, east_deg)
+        return METRES_PER_DEGREE * complex(east_deg, self.lat - other.lat)
 
 
 class Series:
@@ -92,7 +93,7 @@ class Track:
         samples = self._bracket(self.positions, time_s)
         position = self._position(time_s, samples)
         (start_s, first), (end_s, last) = samples[0], samples[-1]
-        speed_m_s = Position(*last).metres_from(Position(*first)) / max(end_s - start_s, 0.01)
+        velocity = Position(*last).metres_from(Position(*first)) / max(end_s - start_s, 0.01)
         return PoseTags(
             position.lon,
             position.lat,
@@ -101,7 +102,8 @@ class Track:
             *self._rotation(time_s),
             rtk_sigma_m=_known(position.rtk_sigma_m),
             time_s=None if self.utc_offset_s is None else time_s + self.utc_offset_s,
-            slack_m=math.hypot(position.rounding_m, speed_m_s * TIMING_SIGMA_S),
+            rounding_m=position.rounding_m,
+            velocity_m_s=(velocity.real, velocity.imag),
         )
 
     def _bracket(self, series: Series, time_s: float) -> list[tuple[float, Sequence[float]]]:
@@ -109,7 +111,7 @@ class Track:
         samples = series.around(time_s, self._stale_s)
         if len(samples) == 2 and samples[1][0] - samples[0][0] <= self._stale_s:
             return samples
-        return [sample for sample in samples if abs(sample[0] - time_s) <= TIMING_SIGMA_S][:1]
+        return [sample for sample in samples if abs(sample[0] - time_s) <= SIMULTANEOUS_S][:1]
 
     def _position(self, time_s: float, samples: list[tuple[float, Sequence[float]]]) -> Position:
         if self.fault:

@@ -31,7 +31,7 @@ def time_stills(clocks_s: Mapping[str, float | None], track: Track, config: Conf
     exposures_s = triggers_s + config.camera.delay_s
     if not dated:
         if len(clocks_s) != len(triggers_s):
-            raise InputError(f"{len(clocks_s)} stills with no time in their tags, and {len(triggers_s)} in the log")
+            raise InputError(f"{len(clocks_s)} stills without times cannot be paired with {len(triggers_s)} triggers")
         return dict(zip(clocks_s, exposures_s.tolist(), strict=True))
     names = sorted(dated, key=dated.__getitem__)
     stills_s = np.array([dated[name] for name in names])

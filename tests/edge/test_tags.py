@@ -19,6 +19,7 @@ from treescout.edge.metadata import read_metadata
 from treescout.edge.sources.fixes import make_fix
 from treescout.edge.sources.stills import StillsSource
 from treescout.edge.tags import read_pose
+from treescout.simulation.flight import XMP
 
 PREFIXES = ("drone-dji", "drone-parrot", "drone-skydio", "drone", "Camera", "sensefly", "Sentera")
 
@@ -119,6 +120,28 @@ def test_any_value_gives_a_finite_pose(value, tag):
     metadata = photograph(f'drone-dji:GimbalPitchDegree="-90" drone-dji:{tag}="{value}"')
     view = make_fix(read_pose(metadata), read_camera(metadata), MapGrid.around(9, 45), Config()).view
     assert np.isfinite([*view.position_m, *view.rotation.ravel(), view.gsd_m]).all()
+
+
+@given(at=st.floats(0, 1), cut=st.integers(0, 40), junk=st.binary(max_size=8))
+def test_damaged_xmp_leaves_the_exif_position(at, cut, junk):
+    xmp = XMP.format(absolute=190, relative=70, yaw=30).encode()
+    start = int(at * len(xmp))
+    pose = read_pose(photograph(xmp=xmp[:start] + junk + xmp[start + cut :]))
+    assert (pose.lon, pose.lat) == (9, 45)
+
+
+@given(
+    values=st.tuples(st.floats(-180, 180), st.floats(-90, -65), st.floats(-10, 10), st.floats(-500, 500)),
+    spelling=st.sampled_from(["{:+.3f}", "{:.4f}", " {:.6e} "]),
+    as_elements=st.tuples(*[st.booleans()] * 4),
+)
+def test_xmp_reads_the_same_as_attributes_or_as_elements(values, spelling, as_elements):
+    names = ("GimbalYawDegree", "GimbalPitchDegree", "GimbalRollDegree", "RelativeAltitude")
+    tags = [(f"drone-dji:{n}", spelling.format(v), e) for n, v, e in zip(names, values, as_elements, strict=True)]
+    attributes = " ".join(f'{name}="{text}"' for name, text, element in tags if not element)
+    pose = read_pose(photograph(attributes, "".join(f"<{n}>{text}</{n}>" for n, text, element in tags if element)))
+    assert pose.rotation == pytest.approx(camera_rotation(*values[:3]), abs=1e-3)
+    assert pose.height_m == pytest.approx(values[3], abs=1e-3)
 
 
 def test_a_photograph_turned_upright_keeps_its_focal_length():

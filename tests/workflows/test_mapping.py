@@ -17,13 +17,6 @@ from treescout.edge.matching import tally_matches
 from treescout.workflows import Config, InputError, run
 
 
-@pytest.fixture(scope="module")
-def mapped(flight, tmp_path_factory):
-    out = tmp_path_factory.mktemp("mapped")
-    run(flight / "images", out)
-    return out
-
-
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}
 
