@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from treescout.edge.config import Config as Config
     from treescout.edge.errors import InputError as InputError
+    from treescout.edge.errors import StoppedError as StoppedError
     from treescout.simulation.flight import Survey as Survey
     from treescout.workflows.benchmarking import Benchmark as Benchmark
     from treescout.workflows.benchmarking import bench as bench
@@ -31,6 +32,7 @@ _HOMES = {
     "Evaluation": "workflows.evaluating",
     "Finding": "workflows.findings",
     "InputError": "edge.errors",
+    "StoppedError": "edge.errors",
     "Summary": "workflows.summary",
     "Survey": "simulation.flight",
     "bench": "workflows.benchmarking",
