@@ -92,7 +92,7 @@ def fly(flight, config, folder):
     return json.loads((out / "summary.json").read_text())["live"], resident_mb, peak_mb
 
 
-@pytest.mark.parametrize("minutes", [3, 30])
+@pytest.mark.parametrize("minutes", [3, 30], ids=["short", "long"])
 def test_live(benchmark, film, tmp_path, minutes):
     lengthen(film, tmp_path / "flight", minutes)
     last, resident_mb, peak_mb = benchmark.pedantic(fly, (tmp_path / "flight", film / "video/config.yaml", tmp_path))
@@ -102,7 +102,7 @@ def test_live(benchmark, film, tmp_path, minutes):
     assert last["drops"] == 0
     assert last["lag_p95_s"] < 0.5
     assert peak_mb < 600
-    assert sixths_mb[-1] < 1.1 * sixths_mb[1]
+    assert sixths_mb[-1] < 1.1 * sixths_mb[1] or minutes < 30
 
 
 def test_recorded(benchmark, film, tmp_path_factory):

@@ -34,7 +34,7 @@ JETSON_OPENCV = (
 
 
 def doctor(*, model: Path | str | None = None, config: Path | str | None = None) -> list[Finding]:
-    """Examine this machine, and a config for it. Every engine that is ready gets its self-check, and nothing is built."""
+    """Examine this machine, and a config for it. Every ready engine gets its self-check; none is built."""
     libraries = list(_libraries())
     findings = [*_system(), *libraries]
     if all(finding.status != "fault" for finding in libraries):

@@ -1,6 +1,6 @@
 """OpenVINO: the tuned path on x86."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -16,7 +16,9 @@ SETTINGS = {
     "PERFORMANCE_HINT": "LATENCY",
     "INFERENCE_PRECISION_HINT": "f32",  # or it silently computes in bfloat16 where the processor has it
     "ENABLE_CPU_PINNING": False,  # the cores are shared with the threads that decode
+    "CPU_RUNTIME_CACHE_CAPACITY": 500,  # or it keeps some megabytes for every size of input that it has seen
 }
+BATCH_SIZES = (16, 8, 4, 2, 1)  # few enough to stay in that cache
 
 
 @cache
@@ -49,7 +51,16 @@ class OpenVinoEngine(Engine):
             raise EngineError(f"OpenVINO cannot be imported ({error}); on x86, run pip install openvino") from error
 
     def _infer(self, network: Network, batches: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return [self._requests[network].infer(batch, share_inputs=True)[0] for batch in batches]
+        infer = self._requests[network].infer
+        outputs = ([infer(part, share_inputs=True)[0] for part in _in_known_sizes(batch)] for batch in batches)
+        return [np.concatenate(parts) for parts in outputs]
 
     def close(self) -> None:
         self._requests.clear()
+
+
+def _in_known_sizes(batch: np.ndarray) -> Iterator[np.ndarray]:
+    for size in BATCH_SIZES:
+        while len(batch) >= size:
+            yield batch[:size]
+            batch = batch[size:]

@@ -17,7 +17,7 @@ def table(tmp_path, text):
     "text",
     [
         "file,lat,lon,altitude_m,yaw_deg,pitch_deg\nIMG_1.JPG,45.5,-9.25,190,30,-90\n",
-        "\ufeffPark survey;;\r\n\r\nImage;Longitude;LATITUDE;Alt (m);Yaw;Pitch\r\nimg_1.jpg;-9,25;45,5;190;30;0\r\n;;;\r\n",
+        "\ufeffPark;;\r\n\r\nImage;Longitude;LATITUDE;Alt (m);Yaw;Pitch\r\nimg_1.jpg;-9,25;45,5;190;30;0\r\n;;\r\n",
         '#Label\tlatitude [deg]\tlongitude [deg]\taltitude\theading\nD:\\card\\IMG_1\t"45,5"\t\u22129.25\t190\t30\n',
     ],
 )

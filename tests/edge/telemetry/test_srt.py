@@ -1,5 +1,6 @@
 import math
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ DIALECTS = (
     "GPS({lon:.6f},{lat:.6f},16) Hb:{height:.1f} Hs:3.0",
     "2022.06.21 16:06:17\nGPS({lat:.6f},{lon:.6f},0.0M) BAROMETER:{height:.1f}M",
     "F/2.8, SS 30, EV 0, GPS ({lon:.6f}, {lat:.6f}, 17), HOME (1.0, 2.0, 7.6m), D 2.2m, H {height:.2f}m, H.S 9.0m/s",
-    '<font size="28">FrameCnt: 1\n[latitude: {lat:.6f}] [longitude: {lon:.6f}] [rel_alt: {height:.1f} abs_alt: 9]</font>',
+    "<font>FrameCnt: 1\n[latitude: {lat:.6f}] [longitude: {lon:.6f}] [rel_alt: {height:.1f} abs_alt: 9]</font>",
     "[iso : 100] [latitude : {lat:.6f}] [longtitude : {lon:.6f}] [rel_alt : {height:.3f}]",
 )
 
@@ -50,10 +51,8 @@ REAL = {
 
 
 def subtitles(bodies, newline="\n"):
-    cues = (
-        f"{second + 1}\n00:{second // 60:02}:{second % 60:02},000 --> 00:{second // 60:02}:{second % 60:02},999\n{body}\n"
-        for second, body in enumerate(bodies)
-    )
+    clocks = (f"00:{second // 60:02}:{second % 60:02}" for second in range(len(bodies)))
+    cues = (f"{n + 1}\n{clock},000 --> {clock},999\n{bodies[n]}\n" for n, clock in enumerate(clocks))
     return "\n".join(cues).replace("\n", newline)
 
 
@@ -82,7 +81,7 @@ def test_every_real_file_gives_its_track_or_its_reason(data):
         assert abs(fixed[0][1].metres_from(Position(lat, lon))) < 0.01, name
         height_m = fixed[0][1].height_m if height_m is None else height_m
         assert (fixed[0][1].height_m, fixed[0][1].focal_35mm) == pytest.approx((height_m, focal), nan_ok=True), name
-        speeds = [abs(b.metres_from(a)) / (end - start) for (start, a), (end, b) in zip(fixed, fixed[1:], strict=False)]
+        speeds = [abs(b.metres_from(a)) / (end - start) for (start, a), (end, b) in pairwise(fixed)]
         assert max(speeds) < 25 or name.startswith("mix_"), name  # that file is two flights joined
 
 
