@@ -65,7 +65,8 @@ def show_summary(summary: "Summary", out: Path) -> None:
         typer.echo(f"Skipped {reason}")
     for note in summary.notes:
         typer.echo(note)
-    typer.echo(f"The results are in {out}. The model's licence is {summary.model_licence}.")
+    if summary.frames_used:
+        typer.echo(f"The results are in {out}. The model's licence is {summary.model_licence}.")
 
 
 def show_gates(manifest: "Manifest") -> None:

@@ -252,10 +252,9 @@ def _from_json(text: str) -> Any:
 
 
 def _revive(fields: dict[str, Any]) -> Any:
-    """The record that has these fields."""
-    kind = next(
-        each for each in (Camera, Perspective, Orthographic, Fix) if fields.keys() == each.__annotations__.keys()
-    )
+    """The record that has these fields. Any that it lacks take their defaults."""
+    kinds = Camera, Perspective, Orthographic, Fix
+    kind = next(each for each in kinds if fields.keys() <= each.__annotations__.keys())
     for name, value in fields.items():
         if isinstance(value, list):
             fields[name] = np.array(value) if kind.__annotations__[name] is np.ndarray else tuple(value)

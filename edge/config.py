@@ -3,13 +3,13 @@
 import math
 import re
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from treescout.edge.documents import Record
 
-ENDPOINT = re.compile(r"(udp|udpin|udpout|tcp):[\w.-]+:(?P<port>\d{1,5})|/dev/\S+|COM\d+")
+ENDPOINT = re.compile(r"(udp|udpin|udpout|tcp):[\w.-]+:(?P<port>\d{1,5})|/dev/(?!\S*[:,]\d{4,}$)\S+|COM\d+")
 
 
 class Calibration(Record):
@@ -28,6 +28,7 @@ class CameraSettings(Record):
     delay_s: float = Field(0, ge=-10, le=10)  # from an exposure to its frame's arrival, or a trigger to its exposure
     clock_offset_s: float | None = None  # the camera's clock less UTC
     video_start_s: float | None = None  # after the first record of a .tlog
+    timestamps: bool = True  # whether a live camera's are to be believed
     size_px: tuple[PositiveInt, PositiveInt] | None = None  # to ask of a V4L2 camera
 
 
@@ -66,7 +67,7 @@ class Mavlink(Record):
     def _check_endpoint(cls, endpoint: str | None) -> str | None:
         if endpoint is None or ((parts := ENDPOINT.fullmatch(endpoint)) and 0 < int(parts["port"] or 1) < 1 << 16):
             return endpoint
-        raise ValueError("write a serial port, udpin:HOST:PORT, udpout:HOST:PORT or tcp:HOST:PORT")
+        raise ValueError("write a serial port without its baud, udpin:HOST:PORT, udpout:HOST:PORT or tcp:HOST:PORT")
 
 
 class Service(Record):
@@ -76,6 +77,7 @@ class Service(Record):
 
 class Config(Record):
     source: str | None = None
+    watch: bool = False
     camera: CameraSettings = CameraSettings()
     mount: Mount = Mount()
     gps: Gps = Gps()
@@ -89,6 +91,14 @@ class Config(Record):
     rgb_bands: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
     crown_threshold: float | None = Field(None, gt=0, lt=1)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _leave_out_empty_keys(cls, content: Any) -> Any:
+        """A section whose keys are all commented out is null."""
+        if not isinstance(content, dict):
+            return content
+        return {key: value for key, value in content.items() if value is not None or key not in cls.model_fields}
+
     @property
     def lens(self) -> Calibration | None:
         if self.calibration or not self.camera.field_of_view_deg:
@@ -97,4 +107,4 @@ class Config(Record):
 
     def as_fact(self) -> str:
         """The settings that shape the map. The rest may change in the course of a flight, and may hold passwords."""
-        return self.model_dump_json(exclude_defaults=True, exclude={"source", "mavlink", "service"})
+        return self.model_dump_json(exclude_defaults=True, exclude={"source", "watch", "mavlink", "service"})

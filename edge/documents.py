@@ -1,6 +1,7 @@
 """Validated YAML documents: configs, recipes and manifests."""
 
 import io
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -35,6 +36,12 @@ class _StrictLoader(yaml.SafeLoader):
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        """YAML 1.1 would read the heading 045 as octal, and 2:00 in base 60. As text, the schema decides."""
+        if kind is yaml.ScalarNode and re.fullmatch(r"[-+]?(0\d+|\d+(:[\d.]+)+)", value):
+            return self.DEFAULT_SCALAR_TAG
+        return super().resolve(kind, value, implicit)
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)

@@ -1,5 +1,6 @@
 """How a live flight is going, told to a file, to systemd and to the ground station."""
 
+import logging
 import os
 import socket
 import time
@@ -9,12 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from treescout.edge.buffer import Buffer
+from treescout.edge.buffer import LOW_BYTES, Buffer
 from treescout.edge.documents import Record
 from treescout.edge.frame import Frame, Skipped
 from treescout.edge.loop import Loop
 from treescout.edge.sources.live import LiveSource
 
+log = logging.getLogger(__name__)
+
+MAPPING = ("flying", "watching")
 REPORT_S = 1.0
 RATE_REPORTS = 5
 LAG_BIN_S, LAG_BINS = 0.01, 6000
@@ -38,8 +42,9 @@ class Status(Record):
 
     def line(self) -> str:
         """Short enough for MAVLink's STATUSTEXT."""
-        doing = f"lag {self.lag_s:.1f}s" if self.state in ("flying", "watching") and self.lag_s else self.state
-        return f"TreeScout {self.trees} trees {self.disk_free_mb / 1000:.1f}GB {doing}"
+        doing = f"lag {self.lag_s:.1f}s" if self.state in MAPPING and self.lag_s else self.state
+        disk = f"{self.disk_free_mb / 1000:.1f}GB" if self.disk_free_mb * 1e6 > LOW_BYTES else "DISK LOW"
+        return f"TreeScout {self.trees} trees {disk} {doing}"
 
 
 class Monitor:
@@ -51,6 +56,8 @@ class Monitor:
         self._used, self._skipped = len(buffer.frame_names()), Counter[str]()
         self._lags = np.zeros(LAG_BINS, int)  # a histogram, so that a long flight takes no more memory
         self._lag_s: float | None = None
+        self._refused: str | None = None  # why the last keyframe or still was not mapped
+        self._warned: set[str] = set()
         self._reads: deque[tuple[float, int]] = deque(maxlen=RATE_REPORTS)
         self._reads.append((self._started_s, source.read))
         for skipped in buffer.skipped():
@@ -69,7 +76,10 @@ class Monitor:
         now_s = time.monotonic()
         if isinstance(outcome, Skipped):
             self._count(outcome)
+            self._warn(outcome.kind, f"Skipping {outcome.frame}: {outcome.reason}")
+            self._refused = outcome.kind if outcome.count == 1 else None
         elif outcome:
+            self._refused = None
             self._used, self._lag_s = self._used + 1, now_s - (outcome.captured_s or now_s)
             self._lags[int(np.clip(self._lag_s / LAG_BIN_S, 0, LAG_BINS - 1))] += 1
         if now_s >= self._due_s:
@@ -81,7 +91,7 @@ class Monitor:
         source, (first_s, first), (last_s, last) = self._source, self._reads[0], self._reads[-1]
         p95_s = (np.searchsorted(self._lags.cumsum(), 0.95 * self._lags.sum()) + 1) * LAG_BIN_S
         return Status(
-            state=source.state,
+            state=self._refused if self._refused and source.state in MAPPING else source.state,
             camera=source.connected,
             mavlink=source.link.connected if source.link else None,
             uptime_s=round(time.monotonic() - self._started_s, 1),
@@ -107,10 +117,17 @@ class Monitor:
         _notify(f"READY=1\nWATCHDOG=1\nSTATUS={status.line()}")
         if self._source.link:
             self._source.link.status_line = status.line()
-        with suppress(OSError):  # the flight matters more than its status
+        try:
             draft = self._path.with_name(f".{self._path.name}")
             draft.write_text(status.model_dump_json(indent=2), encoding="utf-8")
             draft.replace(self._path)
+        except OSError as error:  # the flight matters more than its status
+            self._warn("status", f"Cannot write {self._path}: {error.strerror}")
+
+    def _warn(self, kind: str, message: str) -> None:
+        if kind not in self._warned:
+            self._warned.add(kind)
+            log.warning("%s", message)
 
 
 def _notify(message: str) -> None:

@@ -38,19 +38,26 @@ class Row:
         raise InputError(f"{self.path}, line {self.line}: {column} is {text!r}, not a number from {low:g} to {high:g}")
 
 
-def read_table(path: Path, columns: Mapping[str, Sequence[str]], required: Collection[str]) -> list[Row]:
-    """The rows that are not empty. `columns` gives each column's possible headings, the likeliest first."""
+def read_table(
+    path: Path, columns: Mapping[str, Sequence[str]], required: Collection[str] = (), hint: str = ""
+) -> list[Row]:
+    """The rows that are not empty.
+
+    `columns` gives each column's possible headings, the likeliest first. By default, all are `required`.
+    """
+    required = required or list(columns)
     text = read_text(path, MAX_TABLE_BYTES)
     lines = text.split("\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]
     try:
         tries = [
-            (number, separator, _find_columns(next(csv.reader([line], delimiter=separator), []), columns))
+            (number, separator, find_columns(next(csv.reader([line], delimiter=separator), []), columns))
             for number, line in enumerate(lines, 1)
             for separator in SEPARATORS
         ]
         heading_line, separator, places = max(tries, key=lambda each: len(each[2].keys() & required))
         if missing := [column for column in required if column not in places]:
-            raise InputError(f"{path} has no column headed {' or '.join(missing)}; it needs {', '.join(required)}")
+            headings = " or ".join(columns[column][0] for column in missing)
+            raise InputError(f"{path} has no column headed {headings}{hint and '. '}{hint}")
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         table = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
@@ -68,7 +75,7 @@ def read_table(path: Path, columns: Mapping[str, Sequence[str]], required: Colle
     return rows
 
 
-def _find_columns(headings: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
+def find_columns(headings: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
     plain = [_plain(heading) for heading in headings]
     found = {column: [plain.index(n) for n in map(_plain, names) if n in plain] for column, names in columns.items()}
     return {column: places[0] for column, places in found.items() if places}

@@ -34,7 +34,7 @@ JETSON_OPENCV = (
 
 
 def doctor(*, model: Path | str | None = None, config: Path | str | None = None) -> list[Finding]:
-    """Examine this machine, and a config for it. Every ready engine gets its self-check; none is built."""
+    """Examine this machine, and a config for its service. Every ready engine gets its self-check; none is built."""
     libraries = list(_libraries())
     findings = [*_system(), *libraries]
     if all(finding.status != "fault" for finding in libraries):
@@ -46,16 +46,21 @@ def doctor(*, model: Path | str | None = None, config: Path | str | None = None)
 
 
 def _config(path: Path) -> Iterator[Finding]:
-    """Whether a run would start with it. Neither the camera nor the autopilot is opened."""
+    """Whether the service would start with it. Neither the camera nor the autopilot is opened."""
     from treescout.edge.config import Config
     from treescout.edge.documents import read_document
     from treescout.edge.sources.capture import LiveCamera
     from treescout.edge.sources.stream import StreamSource
+    from treescout.edge.sources.watch import require_folder
 
     try:
         config = read_document(path, Config)
         if camera := LiveCamera.named(config.source or ""):
             StreamSource(camera, config, Event())
+        elif config.source and config.watch:
+            require_folder(Path(config.source))
+        else:
+            raise InputError(f"{path}: `source` must be a live camera, or a folder with `watch: true`")
     except InputError as error:
         yield Finding("Config", str(error), "fault")
     else:

@@ -45,6 +45,7 @@ def flight_buffer(out: Path, facts: dict[str, str]) -> Iterator[Buffer]:
         if changed and used:
             raise InputError(f"{out} holds a run with another {' and '.join(changed)}; choose another --out")
         if changed:
+            (out / SUMMARY).unlink(missing_ok=True)
             _remove(path)
     if not path.exists() and (results := [name for name in (TREES, SUMMARY) if (out / name).exists()]):
         raise InputError(f"{out} already holds {' and '.join(results)}; choose another --out")
@@ -55,7 +56,7 @@ def flight_buffer(out: Path, facts: dict[str, str]) -> Iterator[Buffer]:
             try:
                 yield buffer
             finally:
-                empty = not buffer.frame_names()
+                empty = not buffer.frame_names() and not (out / SUMMARY).exists()
     finally:
         if empty:
             _remove(path)

@@ -53,6 +53,7 @@ def run(
         raise InputError("there is nothing to map: give a SOURCE, or `source` in a --config file")
     if str(source).lower().endswith(".sqlite"):
         return _map_buffer(Path(source), out, bundle)
+    watch = watch or config.watch
     log_file = Path(telemetry) if telemetry else None
     frames = open_flight(source, config, bundle.manifest, stop, telemetry=log_file, watch=watch, drain=not buffer_only)
     facts = {"source": frames.fingerprint(), "model": bundle.id, "config": config.as_fact()}
@@ -144,7 +145,7 @@ def _land(
         notes=[*notes, *(remarks if trees or not used else [NO_TREES]), *explain_flight(buffer)],
         live=status,
     )
-    if used:  # an idle boot leaves nothing behind
+    if used or skipped:  # an idle boot leaves nothing behind
         summary.write(out / SUMMARY)
     return summary
 

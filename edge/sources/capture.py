@@ -60,9 +60,6 @@ class Capture:
             raise OSError("it gives no colour picture")
         return np.ascontiguousarray(image[..., :3])
 
-    def seek(self, time_s: float) -> None:
-        self._video.set(cv2.CAP_PROP_POS_MSEC, 1e3 * time_s)
-
     def close(self) -> None:
         self._video.release()
 
@@ -73,6 +70,7 @@ class LiveCamera:
     backend: int
     needs: Settings = ()
     wishes: Settings = ()
+    timestamps: bool = True  # whether to believe them
 
     @classmethod
     def named(cls, source: str, size_px: tuple[int, int] | None = None) -> "LiveCamera | None":
@@ -90,12 +88,20 @@ class LiveCamera:
             # Each further decoding thread holds a frame back, which would misplace it by as much.
             one_thread = ((cv2.CAP_PROP_N_THREADS, 1),) if OPENCV_4_7 else ()
             return cls(address, cv2.CAP_FFMPEG, (*TIMEOUTS, *one_thread))
-        if not re.match(r"\s*\w+src\b.*!", source, re.DOTALL):
+        if os.path.exists(source):  # noqa: PTH110, since `Path.exists` raises on a name as long as a pipeline
+            return None
+        if not re.search(r"\s!\s|^\s*\w+src\b.*!", source):
+            if _SECRETS.search(source) or re.search(r"\w:.*@", source[2:]):  # and must not be repeated
+                raise InputError("the source is no file, stream or pipeline; a stream begins with rtsp://, say")
             return None
         if not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
             raise InputError("this OpenCV has no GStreamer; use JetPack's or Debian's, as docs/live.md describes")
         pipeline = " ".join(source.split()) + ("" if "appsink" in source else f" ! {APPSINK}")
         return cls(pipeline, cv2.CAP_GSTREAMER, TIMEOUTS if OPENCV_4_7 else ())
+
+    @property
+    def loses_packets(self) -> bool:
+        return bool(re.search("|".join(STREAM_SCHEMES), self.address))
 
     def __str__(self) -> str:
         return _SECRETS.sub("***", self.address)

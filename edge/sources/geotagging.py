@@ -17,7 +17,9 @@ def geotag(stills: StillsSource, telemetry: Path) -> None:
     suffix = telemetry.suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(f"{telemetry} cannot place stills; they take a {' or a '.join(SUFFIXES)} file")
-    locate = PositionTable(telemetry).pose if suffix == ".csv" else _by_log(stills, telemetry, stills.config)
+    locate = (
+        PositionTable(telemetry, stills.names).pose if suffix == ".csv" else _by_log(stills, telemetry, stills.config)
+    )
     stills.locate_with(locate, telemetry)
 
 

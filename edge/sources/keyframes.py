@@ -54,9 +54,9 @@ class KeyframeChooser:
         try:
             position = self._track.position_near(time_s)
             steps = self._steps_from_origin(position)
-            image = _undamaged(picture()) if steps >= 1 else None
+            image = picture() if steps >= 1 else None
         except UnusableFrameError as error:
-            yield from self._count_fault(name, str(error))
+            yield from self.count_fault(name, str(error))
             return
         if self._fault:
             yield from self.flush()
@@ -78,7 +78,7 @@ class KeyframeChooser:
         if fault:
             yield fault
 
-    def _count_fault(self, name: str, reason: str) -> Iterator[Keyframe | Skipped]:
+    def count_fault(self, name: str, reason: str) -> Iterator[Keyframe | Skipped]:
         self.state = reason.partition(":")[0]
         if not self._fault or self._fault.reason != reason or self._fault.count == MAX_RUN:
             yield from self.flush()
@@ -100,7 +100,7 @@ class KeyframeChooser:
         return abs(position.metres_from(self._origin)) / step_m
 
 
-def _undamaged(image: np.ndarray) -> np.ndarray:
+def undamaged(image: np.ndarray) -> np.ndarray:
     """A decoder that has missed a whole picture paints the changes to it on mid-grey."""
     if (np.abs(image[::16, ::16] - np.int16(128)).max(axis=2) <= GREY_LEVELS).mean() > MAX_GREY_SHARE:
         raise UnusableFrameError("damaged picture: packets of the video were lost")

@@ -13,15 +13,16 @@ from treescout.edge.frame import Frame, Skipped
 from treescout.edge.lenses import NO_LENS
 from treescout.edge.sources.base import Frames
 from treescout.edge.sources.capture import READ_TIMEOUT_MS, Capture, LiveCamera
-from treescout.edge.sources.keyframes import Keyframe, KeyframeChooser, place_keyframe
+from treescout.edge.sources.keyframes import Keyframe, KeyframeChooser, place_keyframe, undamaged
 from treescout.edge.sources.live import TICK_S, LiveSource
-from treescout.edge.sources.reader import Reader
+from treescout.edge.sources.reader import LATE, Reader
 
 log = logging.getLogger(__name__)
 
 MAX_WAITING = 2  # keyframes
 HUNG_S = 12.0  # longer than any back end waits before it gives up
 MAX_HUNG = 3
+MAX_LATE_S = 0.6
 NAME = "live"
 DROPPED = "dropped: mapping fell behind the camera"
 NO_ENDPOINT = "a live camera is placed by MAVLink: give `mavlink.endpoint` in a --config file"
@@ -39,7 +40,7 @@ class StreamSource(LiveSource):
             raise InputError(NO_ENDPOINT)
         if config.lens is None:
             raise InputError(NO_LENS)
-        self._camera, self._link = camera, self.link
+        self._camera, self._link = replace(camera, timestamps=config.camera.timestamps), self.link
         self._chooser: KeyframeChooser | None = None
         self._waiting: deque[Keyframe] = deque()
         self._skipped: deque[Skipped] = deque()
@@ -100,8 +101,12 @@ class StreamSource(LiveSource):
             log.info("Receiving %d x %d pixels from %s.", *video.size_px, self._camera)
         self.connected, self._complaint, self._arrived_s = True, "", time.monotonic()
         self.read += 1
-        exposure_s = arrival_s - self._config.camera.delay_s
-        self._queue(self._chooser.offer(f"{NAME}#{self.read - 1}", exposure_s, video.picture))
+        name, exposure_s = f"{NAME}#{self.read - 1}", arrival_s - self._config.camera.delay_s
+        if self._arrived_s - arrival_s > MAX_LATE_S:
+            self._queue(self._chooser.count_fault(name, f"dropped: {LATE}"))
+        else:
+            picture = (lambda: undamaged(video.picture())) if self._camera.loses_packets else video.picture
+            self._queue(self._chooser.offer(name, exposure_s, picture))
         self.state = self._chooser.state
 
     def _queue(self, chosen: Iterable[Keyframe | Skipped]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from treescout.edge.config import Config
 from treescout.edge.errors import InputError
 from treescout.edge.frame import Frame, Skipped
-from treescout.edge.lenses import NO_LENS
+from treescout.edge.lenses import NO_LENS, THERMAL_SIZES_PX
 from treescout.edge.sources.base import Frames, Source, fingerprint_files, in_order, name_files
 from treescout.edge.sources.capture import Capture
 from treescout.edge.sources.keyframes import Keyframe, KeyframeChooser, place_keyframe
@@ -20,7 +20,6 @@ from treescout.edge.telemetry.srt import read_srt
 from treescout.edge.telemetry.track import Position, Track
 
 AHEAD, TICK_FRAMES = 4, 60
-SEEK_MARGIN_S = 1.0
 SAME_LENGTH_S = 0.5
 LIFTED_M, ALOFT_M = 0.5, 5.0
 MAX_DAMAGED = 100  # frames in a row that cannot be decoded, before the file is taken to have ended
@@ -29,6 +28,7 @@ NO_TELEMETRY = (
     "no telemetry: put the .SRT or .tlog of the same name beside it, or give --telemetry. "
     "A DJI drone writes the .SRT if Video Subtitles is switched on"
 )
+ENDS_EARLY = "the video ends before its header says it should; if it is truncated, copy it from the card again"
 NO_KEYFRAME = "no keyframe: whenever its place was known, the drone was on the ground or hovering"
 
 
@@ -80,6 +80,8 @@ class VideoSource(Source):
 
     def _clip_frames(self, clip: Clip, after: int | None) -> Frames:
         with closing(_open(clip.path)) as video:
+            if clip.path.stem.endswith("_T") or video.size_px in THERMAL_SIZES_PX:  # as DJI names them
+                raise InputError("a thermal video; crowns are found in colour")
             track, start_s = self._read_telemetry(clip, video.count / video.rate_hz)
             chooser = KeyframeChooser(track, self._config, video.size_px)
             found = after is not None
@@ -92,10 +94,9 @@ class VideoSource(Source):
     def _choose(
         self, clip: Clip, video: Capture, chooser: KeyframeChooser, start_s: float, after: int | None
     ) -> Iterator[Keyframe | Skipped | None]:
-        if after:
-            video.seek(max(after / video.rate_hz - SEEK_MARGIN_S, 0))
-        before, number = self.read, -1
-        for number, stamp_s in _numbered(video):
+        """From the start, even on resuming: in many containers a seek is not exact."""
+        before, number, stamp_s = self.read, -1, 0.0
+        for number, stamp_s in enumerate(_timestamps_s(video)):
             self.read = before + number
             if number % TICK_FRAMES == 0:
                 yield None
@@ -104,8 +105,8 @@ class VideoSource(Source):
             elif after is None or number > after:
                 yield from chooser.offer(f"{clip.name}#{number}", start_s + stamp_s, video.picture)
         yield from chooser.flush()
-        if (missing := video.count - number - 1) > video.rate_hz:
-            yield Skipped(f"{clip.name}#{number + 1}", "the video is truncated; copy it from the card again", missing)
+        if min(missing := video.count - number - 1, video.count - stamp_s * video.rate_hz) > video.rate_hz:
+            yield Skipped(f"{clip.name}#{number + 1}", ENDS_EARLY, missing)
 
     def _read_telemetry(self, clip: Clip, length_s: float) -> tuple[Track, float]:
         """The track, and its time at the video's first exposure."""
@@ -157,15 +158,13 @@ def _count_frames(path: Path) -> int:
     return 1
 
 
-def _numbered(video: Capture) -> Iterator[tuple[int, float]]:
-    """Each frame's number and time. Numbers come from the times, so that they survive a seek or a damaged stretch."""
-    rate_hz, last, failures = video.rate_hz, -1, 0
+def _timestamps_s(video: Capture) -> Iterator[float]:
+    failures = 0
     while failures < MAX_DAMAGED:
         stamp_s = video.advance()
         failures = failures + 1 if stamp_s is None else 0
-        if stamp_s is not None and (number := round(stamp_s * rate_hz)) > last:
-            last = number
-            yield number, stamp_s
+        if stamp_s is not None:
+            yield stamp_s
 
 
 def _ask_for_the_start(track: Track, begins_s: float) -> str:

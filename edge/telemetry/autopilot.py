@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from treescout.edge.config import Config
 from treescout.edge.tags import RTK_FIXED_SIGMA_M, RTK_FLOAT_SIGMA_M
 from treescout.edge.telemetry.clock import Clock
-from treescout.edge.telemetry.track import Position, Track, heading_deg, quaternion
+from treescout.edge.telemetry.track import Position, Series, Track, heading_deg, quaternion
 
 RTK_SIGMAS_M = {mavlink.GPS_FIX_TYPE_RTK_FLOAT: RTK_FLOAT_SIGMA_M, mavlink.GPS_FIX_TYPE_RTK_FIXED: RTK_FIXED_SIGMA_M}
 UNIX_TIMES_S = 1e9  # a smaller timestamp counts from boot
@@ -19,6 +19,7 @@ LATE_S = 1.0  # a timestamp further back than this means a reboot, not a packet 
 SAME_EXPOSURE_S = 0.05
 MAX_REPORT_DELAY_S = 5.0
 HEADING_WITHIN_S = 2.0
+GROUND_STATION = 255
 
 # One event is often reported in several kinds of message. Of each group, only the best that is heard counts.
 GIMBAL_REPORTS = ("GIMBAL_DEVICE_ATTITUDE_STATUS", "MOUNT_ORIENTATION", "MOUNT_STATUS")
@@ -36,6 +37,7 @@ class Autopilot:
         self._system = config.mavlink.system_id
         self._clocks: dict[tuple[int, str], Clock] = defaultdict(Clock)
         self._fix_type = mavlink.GPS_FIX_TYPE_3D_FIX  # until it says otherwise
+        self._aircraft: dict[tuple[int, int], bool] = {}  # whether each sender of heartbeats is one
         self._heard: set[str] = set()
         self._trigger_kind = ""
         self.handlers: dict[str, Callable[[Message, float], None]] = {
@@ -65,11 +67,19 @@ class Autopilot:
         kind, sender = message.get_type(), (message.get_srcSystem(), message.get_srcComponent())
         if self._system not in (None, sender[0]):
             return False
-        if self.address is None and (kind == "GLOBAL_POSITION_INT" or _is_an_aircrafts_heartbeat(message)):
+        if kind == "HEARTBEAT":
+            self._aircraft[sender] = _is_an_aircraft(message)
+        # A ground station sends its own position too. Until there is a heartbeat, only its usual ID tells.
+        vehicles = [address for address, flies in self._aircraft.items() if flies]
+        likely = kind == "GLOBAL_POSITION_INT" and sender not in self._aircraft and sender[0] != GROUND_STATION
+        if vehicles and self.address not in vehicles:
+            self.address = vehicles[0]
+            self.track.positions, self.track.airframe = Series(), Series()
+        elif likely and self.address is None:
             self.address = sender
         if self.address is None:
             return False
-        if sender[0] != self.address[0] and kind == "GLOBAL_POSITION_INT":
+        if sender in vehicles and sender[0] != self.address[0]:
             systems = " and ".join(map(str, sorted([self.address[0], sender[0]])))
             self.track.fault = f"two vehicles in the telemetry: {systems}; choose one with `mavlink.system_id`"
         # Some gimbals send an ATTITUDE of their own, so the aircraft's pose is taken from the autopilot alone.
@@ -129,12 +139,9 @@ class Autopilot:
         return self._heard.isdisjoint(kinds[: kinds.index(message.get_type())])
 
 
-def _is_an_aircrafts_heartbeat(message: Message) -> bool:
-    return (
-        message.get_type() == "HEARTBEAT"
-        and message.autopilot != mavlink.MAV_AUTOPILOT_INVALID
-        and message.type not in (mavlink.MAV_TYPE_GCS, mavlink.MAV_TYPE_ANTENNA_TRACKER, mavlink.MAV_TYPE_GIMBAL)
-    )
+def _is_an_aircraft(heartbeat: Message) -> bool:
+    others = mavlink.MAV_TYPE_GCS, mavlink.MAV_TYPE_ANTENNA_TRACKER, mavlink.MAV_TYPE_GIMBAL
+    return heartbeat.autopilot != mavlink.MAV_AUTOPILOT_INVALID and heartbeat.type not in others
 
 
 def _gimbal_attitude(message: Message) -> tuple[Rotation, bool] | None:

@@ -1,6 +1,7 @@
 """Putting another device's timestamps on our clock, without asking it anything."""
 
 MAX_DRIFT = 2e-3  # covers a camera that stamps 30 frames a second and sends 29.97
+MAX_DELAY_S = 10.0  # what seems to come later is from a device that has restarted meanwhile
 
 
 class Clock:
@@ -15,7 +16,7 @@ class Clock:
 
     def local_s(self, stamp_s: float, arrival_s: float) -> float:
         offset_s = arrival_s - stamp_s
-        if self.stamp_s is not None and stamp_s > self.stamp_s:  # or else the device restarted, or has no clock
+        if self.stamp_s is not None and stamp_s > self.stamp_s and offset_s < self.offset_s + MAX_DELAY_S:
             offset_s = min(offset_s, self.offset_s + MAX_DRIFT * (stamp_s - self.stamp_s))
         self.offset_s, self.stamp_s = offset_s, stamp_s
         return stamp_s + offset_s

@@ -16,6 +16,7 @@ from treescout.edge.telemetry.autopilot import Autopilot
 log = logging.getLogger(__name__)
 
 POLL_S, HEARTBEAT_S, REQUEST_S, RETRY_S = 0.1, 1.0, 5.0, 1.0
+FIRST_REQUEST_S = 2.0
 SILENT_S = 3.0  # before the connection is made afresh
 KEEP_S = 600.0  # of the track, for stills that reach the folder late
 READ_BYTES = 4096
@@ -73,7 +74,8 @@ class Link:
         mav = mavlink.MAVLink(port, self._settings.system_id or 1, mavlink.MAV_COMP_ID_ONBOARD_COMPUTER)
         mav.robust_parsing = True
         counts: Counter[str] = Counter()
-        opened_s = now_s = beat_s = request_s = status_s = time.monotonic()
+        opened_s = now_s = beat_s = counted_s = status_s = time.monotonic()
+        request_s = opened_s + FIRST_REQUEST_S
         while not self._closed.is_set() and now_s - max(self._heard_s, opened_s) < SILENT_S:
             counts.update(self._receive(port, mav))
             now_s, address = time.monotonic(), self._autopilot.address
@@ -82,9 +84,11 @@ class Link:
                 kind, state = mavlink.MAV_TYPE_ONBOARD_CONTROLLER, mavlink.MAV_STATE_ACTIVE
                 mav.heartbeat_send(kind, mavlink.MAV_AUTOPILOT_INVALID, 0, 0, state)
                 beat_s = now_s + HEARTBEAT_S
+            if not counts:  # rates are measured from the first message on
+                counted_s, request_s = now_s, max(request_s, now_s + FIRST_REQUEST_S)
             if address and now_s >= request_s:
-                self._request_rates(mav, address, counts)
-                counts, request_s = Counter(), now_s + REQUEST_S
+                self._request_rates(mav, address, {kind: n / (now_s - counted_s) for kind, n in counts.items()})
+                counts, counted_s, request_s = Counter(), now_s, now_s + REQUEST_S
                 for series in (self.track.positions, self.track.airframe, self.track.gimbal):
                     series.forget_before(now_s - KEEP_S)
             if self._settings.status_every_s and self.status_line and now_s >= status_s:
@@ -106,13 +110,13 @@ class Link:
             self._news.notify_all()
         return [message.get_type() for message in messages]
 
-    def _request_rates(self, mav: Any, address: tuple[int, int], counts: Counter[str]) -> None:
+    def _request_rates(self, mav: Any, address: tuple[int, int], heard_hz: dict[str, float]) -> None:
         """Ask for what comes too seldom. An autopilot forgets when it restarts, so this is repeated."""
         rate_hz = self._settings.rate_hz
         rates_hz = {"GLOBAL_POSITION_INT": rate_hz, "ATTITUDE": rate_hz, **SLOW_RATES_HZ}
         rates_hz["GIMBAL_DEVICE_ATTITUDE_STATUS"] = min(GIMBAL_RATE_HZ, rate_hz)
         for kind, rate_hz in rates_hz.items():
-            if counts[kind] < rate_hz * REQUEST_S / 2:
+            if heard_hz.get(kind, 0) < rate_hz / 2:
                 request = getattr(mavlink, f"MAVLINK_MSG_ID_{kind}"), 1e6 / rate_hz, 0, 0, 0, 0, 0
                 mav.command_long_send(*address, mavlink.MAV_CMD_SET_MESSAGE_INTERVAL, 0, *request)
 

@@ -1,5 +1,7 @@
 """A table of positions: one row a still."""
 
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from statistics import median
@@ -15,17 +17,17 @@ COLUMNS = {
     "file": ("file", "filename", "image", "imagename", "photo", "name", "label", "sourcefile"),
     "lat": ("lat", "latitude", "gpslatitude"),
     "lon": ("lon", "longitude", "lng", "long", "gpslongitude"),
-    "altitude_m": ("altitude_m", "altitude", "alt", "gpsaltitude", "absolutealtitude"),
+    "altitude_m": ("altitude_m", "altitude", "alt", "gpsaltitude", "absolutealtitude", "height", "elevation"),
     "height_m": ("height_m", "relativealtitude", "relalt", "agl"),
-    "yaw_deg": ("yaw_deg", "yaw", "heading"),
-    "pitch_deg": ("pitch_deg", "pitch"),
-    "roll_deg": ("roll_deg", "roll"),
+    "yaw_deg": ("yaw_deg", "gimbalyaw", "gimbalyawdegree", "yaw", "heading"),
+    "pitch_deg": ("pitch_deg", "gimbalpitch", "gimbalpitchdegree", "pitch"),
+    "roll_deg": ("roll_deg", "gimbalroll", "gimbalrolldegree", "roll"),
 }
 
 
 class PositionTable:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, stills: Iterable[str] = ()) -> None:
+        self._path, self._stills = path, Counter(_parts(name)[-1] for name in stills)
         rows = read_table(path, COLUMNS, required=("file", "lat", "lon"))
         pitches_deg = [pitch for row in rows if (pitch := row.number("pitch_deg", -180, 180)) is not None]
         # Straight down is a pitch of -90 for a gimbal, and of 0 for a camera fixed in an airframe.
@@ -45,8 +47,10 @@ class PositionTable:
         poses = [
             pose
             for listed, pose in namesakes.items()
-            if len(namesakes) == 1 or all(a == b for a, b in zip(listed[::-1], folders[::-1], strict=False))
+            if (len(namesakes) == 1 and self._stills[stem] <= 1) or _same_folder(listed, folders)
         ]
+        if self._stills[stem] > 1 and () in namesakes:
+            raise UnusableFrameError(f"several stills have its name; give their folders in {self._path.name}")
         if len(poses) != 1:
             raise UnusableFrameError(f"{'more than one row' if poses else 'no row'} for it in {self._path.name}")
         if poses[0] is None:
@@ -72,3 +76,8 @@ class PositionTable:
 def _parts(name: str) -> list[str]:
     path = PureWindowsPath(name.casefold())  # which takes either kind of slash
     return [*path.parent.parts, path.stem if path.suffix[1:].isalpha() else path.name]
+
+
+def _same_folder(listed: Sequence[str], folders: Sequence[str]) -> bool:
+    """As far up as both go."""
+    return all(a == b for a, b in zip(reversed(listed), reversed(folders), strict=False))

@@ -23,6 +23,8 @@ def test_reads_what_notepad_saves(tmp_path, encoding):
     [
         ("hieght_m: 90", "hieght_m: unknown key"),
         ("height_m: 90,5", "height_m: Input should be a valid number"),
+        ("camera: {clock_offset_s: 2:00}", "camera.clock_offset_s"),
+        ("mavlink: {endpoint: '/dev/ttyTHS1:921600'}", "mavlink.endpoint: write a serial port without its baud"),
         ("height_m: .nan", "height_m"),
         ("height_m: 90\nheight_m: 60", "height_m is set twice"),
         ("calibration: {width_px: 4000}", "calibration.focal_px"),
@@ -36,6 +38,11 @@ def test_an_error_names_its_cause(tmp_path, text, message):
     (tmp_path / "c.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         read_document(tmp_path / "c.yaml", Config)
+
+
+def test_reads_what_people_type(tmp_path):
+    (tmp_path / "c.yaml").write_text("mount:\n  yaw_deg: 045\nmavlink:\n  # baud: 57600\n")
+    assert read_document(tmp_path / "c.yaml", Config) == Config(mount={"yaw_deg": 45})
 
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8)

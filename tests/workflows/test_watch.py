@@ -16,6 +16,7 @@ from tests.bench import free_port, running, status, wait_until
 from tests.crashes import records
 from tests.flights import shared_trees
 from tests.rasters import read_layer
+from treescout.edge.telemetry import triggers
 from treescout.workflows import Config, InputError, run
 
 
@@ -44,6 +45,21 @@ def test_a_folder_that_fills_slowly_gives_the_same_map(flight, mapped, tmp_path)
     assert records(out / "buffer.sqlite") == records(mapped / "buffer.sqlite")
 
 
+def test_a_name_that_is_used_again_is_another_still(flight, tmp_path):
+    card, out, stop = tmp_path / "card", tmp_path / "out", Event()
+    card.mkdir()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            watching = pool.submit(run, None, out, config=Config(source=str(card), watch=True), stop=stop)
+            for count, still in enumerate(sorted((flight / "images").iterdir())[:2], 1):
+                shutil.copyfile(still, card / "last.jpg")
+                wait_until(lambda n=count: status(out).get("frames_used") == n)
+        finally:
+            stop.set()
+    watching.result()
+    assert list(read_layer(out, "frames")["frame"]) == ["last.jpg", "last.jpg#2"]
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGTERM")
 def test_on_board_a_restart_goes_on_with_the_same_flight(flight, mapped, tmp_path):
     card, out, stills = tmp_path / "card", tmp_path / "out", sorted((flight / "images").iterdir())
@@ -63,10 +79,11 @@ def test_on_board_a_restart_goes_on_with_the_same_flight(flight, mapped, tmp_pat
     assert shared_trees(out, mapped, within_m=1e-6) == 1
 
 
-def test_a_still_without_a_position_is_placed_at_its_trigger(flight, tmp_path):
+def test_a_still_without_a_position_is_placed_at_its_trigger(flight, tmp_path, monkeypatch):
     card, out, port = tmp_path / "card", tmp_path / "out", free_port()
     card.mkdir()
     config = Config(mavlink={"endpoint": f"udpin:127.0.0.1:{port}"}, service={"end_after_s": 1})
+    monkeypatch.setattr(triggers, "MAX_TRANSFER_S", 3)
     radio, stop = mavutil.mavudp(f"127.0.0.1:{port}", input=False), Event()
     autopilot = mavlink.MAVLink(radio, 1, 1)
 
@@ -78,6 +95,7 @@ def test_a_still_without_a_position_is_placed_at_its_trigger(flight, tmp_path):
         try:
             watching = pool.submit(run, card, out, watch=True, config=config, stop=stop)
             wait_until(say_where)
+            wait_until(lambda since=time.monotonic(): say_where() and time.monotonic() > since + 3)  # noqa: B008
             time.sleep(0.2)
             autopilot.camera_feedback_send(0, 0, 0, 0, 460_000_000, 90_000_000, 190, 70, 0, 0, 90, 0, 0)
             time.sleep(0.2)

@@ -6,7 +6,7 @@ import pytest
 
 from treescout.edge.config import Config
 from treescout.edge.frame import Skipped
-from treescout.edge.sources.keyframes import Keyframe, KeyframeChooser
+from treescout.edge.sources.keyframes import Keyframe, KeyframeChooser, undamaged
 from treescout.edge.telemetry.track import METRES_PER_DEGREE, Position, Track
 
 SHARP = np.random.default_rng(0).integers(0, 256, (150, 200, 3), np.uint8)
@@ -52,7 +52,7 @@ def test_sharp_frames_are_preferred_and_blur_leaves_no_gap():
 def test_frames_without_a_fix_or_a_picture_are_counted_and_never_chosen():
     chosen, _ = choose(
         lambda time_s: math.nan if 2.95 < time_s < 4.95 else 10 * time_s,
-        picture=lambda number: np.full_like(SHARP, 128) if 180 < number < 240 else SHARP,
+        picture=lambda number: undamaged(np.full_like(SHARP, 128) if 180 < number < 240 else SHARP),
     )
     counts = {each.kind: each.count for each in chosen if isinstance(each, Skipped)}
     assert counts == pytest.approx({"no GPS fix": 63, "damaged picture": 45}, abs=3)

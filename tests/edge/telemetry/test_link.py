@@ -1,6 +1,7 @@
 import os
 import socket
 import time
+from contextlib import suppress
 
 import pytest
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
@@ -54,3 +55,18 @@ def test_a_serial_port():
         converse(link, lambda: os.read(far, 4096), lambda data: os.write(far, data))
     os.close(far)
     os.close(near)
+
+
+def test_what_comes_often_enough_is_not_asked_for():
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as aircraft:
+        aircraft.bind(("127.0.0.1", 0))
+        aircraft.settimeout(30)
+        autopilot, asked = mavlink.MAVLink(None, 1, 1), set()
+        with linked(f"udpout:127.0.0.1:{aircraft.getsockname()[1]}"):
+            aircraft.connect(aircraft.recvfrom(4096)[1])
+            aircraft.settimeout(0.02)
+            while mavlink.MAVLINK_MSG_ID_ATTITUDE not in asked:
+                aircraft.send(mavlink.MAVLink_global_position_int_message(*[0] * 9).pack(autopilot))
+                with suppress(TimeoutError):
+                    asked |= {getattr(each, "param1", None) for each in autopilot.parse_buffer(aircraft.recv(4096))}
+    assert mavlink.MAVLINK_MSG_ID_GLOBAL_POSITION_INT not in asked

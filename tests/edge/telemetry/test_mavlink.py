@@ -43,7 +43,7 @@ def test_a_clock_takes_out_jitter_and_survives_a_restart():
     clock, delays_s = Clock(), np.random.default_rng(0).exponential(0.1, 200)
     errors_s = [clock.local_s(at / 10, 50 + at / 10 + delay_s) - 50 - at / 10 for at, delay_s in enumerate(delays_s)]
     assert 0 <= min(errors_s[50:]) <= max(errors_s[50:]) < 0.02
-    assert clock.local_s(0.1, 90) == pytest.approx(90)
+    assert [clock.local_s(*times_s) for times_s in ((0.1, 90), (5, 400))] == pytest.approx([90, 400])
 
 
 def test_the_pose_is_interpolated_across_south_and_the_date_line():
@@ -101,9 +101,23 @@ def test_every_gimbal_report_gives_the_same_view(report):
         assert pose.rotation == pytest.approx(rotation, abs=1e-5)
 
 
+def heartbeat(kind, autopilot=mavlink.MAV_AUTOPILOT_PX4):
+    return mavlink.MAVLink_heartbeat_message(kind, autopilot, 0, 0, 0, 3)
+
+
+def test_a_ground_station_is_no_second_vehicle_even_if_it_speaks_first():
+    autopilot = Autopilot(Config())
+    for time_s in (0, 0.5, 1, 1.5):
+        for system, kind, lon in ((200, mavlink.MAV_TYPE_GCS, 10), (1, mavlink.MAV_TYPE_QUADROTOR, 9)):
+            for message in (position(time_s, lon), heartbeat(kind)):
+                autopilot.hear(sent(message, system), LOCAL_S + time_s)
+    assert autopilot.track.pose_at(LOCAL_S + 1.2).lon == pytest.approx(9)
+
+
 def test_a_second_vehicle_must_be_ruled_out():
     def other(time_s):
-        return [sent(position(time_s, lon=10), system=2)]
+        copter = heartbeat(mavlink.MAV_TYPE_QUADROTOR)
+        return [sent(copter), sent(copter, system=2), sent(position(time_s, lon=10), system=2)]
 
     with pytest.raises(UnusableFrameError, match=r"mavlink\.system_id"):
         listen(other).pose_at(LOCAL_S + 1.2)

@@ -48,3 +48,12 @@ def test_namesakes_are_told_apart_by_their_folders(tmp_path):
     for name, reason in (("a.jpg", "more than one row"), ("b.jpg", "no GPS fix"), ("c.jpg", "no row")):
         with pytest.raises(UnusableFrameError, match=reason):
             positions.pose(name, UNTAGGED)
+
+
+def test_a_still_never_takes_its_namesakes_row(tmp_path):
+    (tmp_path / "p.csv").write_text("file,lat,lon\n100/a.jpg,45,9\nb.jpg,45,9\n")
+    positions = PositionTable(tmp_path / "p.csv", ["100/a.jpg", "101/a.jpg", "100/b.jpg", "101/b.jpg"])
+    assert positions.pose("100/a.jpg", UNTAGGED).lat == 45
+    for name, reason in (("101/a.jpg", "no row"), ("100/b.jpg", "several stills")):
+        with pytest.raises(UnusableFrameError, match=reason):
+            positions.pose(name, UNTAGGED)

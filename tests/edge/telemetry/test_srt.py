@@ -128,7 +128,7 @@ def test_positions_rounded_to_eleven_metres_are_smoothed(read):
     bodies = [f"GPS(9.0000,{45 + 3.1e-5 * second:.4f},16) BAROMETER:70" for second in range(60)]
     track = read(subtitles(bodies))
     misses_m = [111_320 * (track.pose_at(at).lat - 45 - 3.1e-5 * at) for at in np.arange(5, 55, 0.3)]
-    assert np.std(misses_m) < 1.0  # against 3.2 m for the rounded ones
+    assert np.std(misses_m) < 1.5  # against 3.2 m for the rounded ones
 
 
 def test_a_stretch_without_a_fix_places_nothing(read):

@@ -3,8 +3,8 @@ import pytest
 
 from treescout.edge.config import Config
 from treescout.edge.errors import InputError, UnusableFrameError
-from treescout.edge.telemetry.track import Track
-from treescout.edge.telemetry.triggers import LiveTriggers, time_stills
+from treescout.edge.telemetry.track import Position, Track
+from treescout.edge.telemetry.triggers import LiveTriggers, UndecidedError, time_stills
 
 AHEAD_S = 7213.4  # a time zone, and a clock that was set by hand
 STRIPS_S = [1000 + 47.3 * strip + 2.1 * shot for strip in range(4) for shot in range(15)]
@@ -58,11 +58,39 @@ def test_without_triggers_the_clock_must_be_given():
     assert time_stills({"a": 3700}, track_of([]), Config(camera={"clock_offset_s": 3600})) == {"a": 100}
 
 
-def test_in_flight_a_test_shot_sets_the_clock_for_a_slow_camera():
-    times_s = [900, *STRIPS_S]
-    unset, tested = (LiveTriggers(track_of(times_s), Config()) for _ in range(2))
-    with pytest.raises(UnusableFrameError, match="several triggers"):
-        unset.time_s(STRIPS_S[0] + AHEAD_S, STRIPS_S[0] + 3)
-    for time_s, clock_s in zip(times_s, clocks(times_s).values(), strict=True):
-        if time_s != STRIPS_S[7]:  # which the camera missed
-            assert tested.time_s(clock_s, time_s + 3) == time_s
+@pytest.mark.parametrize("error_s", [-30, 0.5, 1, 2])
+def test_a_stated_clock_need_not_be_exact(error_s):
+    config = Config(camera={"clock_offset_s": AHEAD_S + error_s})
+    assert list(time_stills(clocks(STRIPS_S), track_of(STRIPS_S), config).values()) == STRIPS_S
+
+
+FAST_S = [1000 + 31.3 * strip + 1.07 * shot for strip in range(3) for shot in range(20)]
+
+
+@pytest.mark.parametrize(
+    ("triggers_s", "missed", "listening_s", "transfer_s", "at_once"),
+    [
+        (STRIPS_S, [], 900, 1, True),
+        (STRIPS_S, [7], 900, 3, False),
+        (STRIPS_S, [0], 900, 1, False),  # the first trigger only wakes the camera
+        (STRIPS_S, [0, 1, 2, 3], 1009, 3, False),  # a restart in the first strip
+        (FAST_S, [30], 900, 2.5, False),
+    ],
+)
+def test_in_flight_a_still_gets_its_own_trigger_or_waits(triggers_s, missed, listening_s, transfer_s, at_once):
+    track, times_s, waiting = track_of([]), {}, []
+    track.positions.add(listening_s, Position())
+    live, taken = LiveTriggers(track, Config()), clocks(np.delete(triggers_s, missed))
+    for name in taken:
+        track.triggers_s = [each for each in triggers_s if listening_s < each < float(name) + transfer_s + 0.5]
+        waiting.append(name)
+        for each in waiting[::-1]:
+            try:
+                times_s[each] = live.time_s(each, taken[each], float(each) + transfer_s)
+            except UndecidedError:
+                assert not at_once
+                break
+            except UnusableFrameError:
+                assert float(each) < listening_s
+            waiting.remove(each)
+    assert times_s == pytest.approx({name: float(name) for name in taken if float(name) > listening_s})
