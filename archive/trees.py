@@ -36,6 +36,7 @@ class Trees:
     views: np.ndarray
     height_m: np.ndarray
     position_error_m: np.ndarray
+    whole: np.ndarray  # whether any frame holds all of the crown
 
     def __len__(self) -> int:
         return len(self.views)
@@ -63,7 +64,10 @@ def derive_map(buffer: Buffer, grid: MapGrid, head: SpeciesHead) -> FlightMap:
     map_error_m = quantile_of_each(merged.owner, flight.map_error_m, 0.5, len(views))
     variance_m2 = np.linalg.eigvalsh(merged.covariance[:, :2, :2])[:, -1] + map_error_m**2
     error_m = RADIUS_95 * np.sqrt(variance_m2[real])
-    trees = Trees(merged.outlines_m[real], geometry, lonlat, species, confidence, views[real], height_m[real], error_m)
+    whole = np.bincount(merged.owner, flight.whole)[real] > 0
+    trees = Trees(
+        merged.outlines_m[real], geometry, lonlat, species, confidence, views[real], height_m[real], error_m, whole
+    )
     tree_of_crown = np.where(real, np.cumsum(real) - 1, -1)[merged.owner]
     return FlightMap(grid, flight.sightings, trees, tree_of_crown, map_canopy(flight.sightings, merged.xyz_m[real]))
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.conftest import _private_cache, bundle, data, filmed, flight  # noqa: F401
+from tests.conftest import _private_cache, archive, bundle, data, database, filmed, flight  # noqa: F401
 
 
 @pytest.fixture(scope="session")

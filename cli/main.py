@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from treescout import workflows
-from treescout.cli import modelling
+from treescout.cli import archiving, modelling
 from treescout.cli.console import progress_bars, show_summary, stop_on_signal
 from treescout.cli.options import ConfigFile, EngineOption, Engines, Model, Out, PrecisionOption, Precisions
 from treescout.cli.tables import show_benchmark, show_built, show_findings
@@ -98,6 +98,7 @@ def simulate(
         typer.echo(f"The video is in {out / 'video'}, with its log and the config that maps it.")
 
 
+app.add_typer(archiving.app)
 app.add_typer(modelling.app)
 
 

@@ -1,4 +1,4 @@
-"""What `build`, `doctor` and `bench` print."""
+"""The tables that commands print."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -50,3 +50,10 @@ def _show_aligned(table: Sequence[Sequence[object]]) -> None:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*table, strict=True)]
     for row in table:
         typer.echo("  ".join(f"{cell:>{width}}" for cell, width in zip(row, widths, strict=True)))
+
+
+def show_rows(rows: Sequence[dict[str, object]]) -> None:
+    """Each on one line, whatever its text holds."""
+    cells = [["-" if value is None else " ".join(str(value).split()) for value in row.values()] for row in rows]
+    if rows:
+        _show_aligned([list(rows[0]), *cells])

@@ -20,11 +20,13 @@ from treescout.edge.files import staged
 from treescout.edge.frame import Sighting, Skipped, Views
 from treescout.edge.geodesy import MapGrid
 from treescout.edge.images import decode_image, decode_mask, encode_jpeg, encode_mask
+from treescout.edge.manifest import HeadCard
 from treescout.edge.outlines import RAYS, Crowns
 from treescout.edge.registration.features import FEATURE, TIE, Link
 from treescout.edge.registration.fix import Fix
 from treescout.edge.registration.registrar import Registration
-from treescout.edge.seals import is_whole, lacks_its_log, salvage, seal
+from treescout.edge.seals import SEALED, is_whole, lacks_its_log, salvage, seal
+from treescout.edge.species import SpeciesHead
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"TrSc", "big")
@@ -63,12 +65,30 @@ class Buffer:
             raise
 
     @classmethod
-    def create(cls, path: Path, facts: dict[str, str]) -> "Buffer":
+    def create(cls, path: Path, facts: dict[str, str], head: SpeciesHead | None = None) -> "Buffer":
         with staged(path) as draft, closing(sqlite3.connect(draft)) as db:
             _create_tables(db)
             db.executemany("INSERT INTO flight VALUES (?, ?)", {"id": str(uuid4()), "frames": 0, **facts}.items())
+            if head:
+                layer = np.column_stack([head.weights, head.bias]).astype("<f4")
+                db.execute("INSERT INTO head VALUES (?, ?)", (head.card.model_dump_json(), layer.tobytes()))
             db.commit()
         return cls(path, write=True)
+
+    @classmethod
+    def snapshot(cls, path: Path) -> "Buffer":
+        """A checked, private copy, so that a run can go on writing, and folding its log in, while it is used."""
+        copy = sqlite3.connect("")
+        try:
+            with closing(cls(path)) as buffer:
+                buffer._db.backup(copy)
+            if not is_whole(copy):
+                raise sqlite3.DatabaseError("it is damaged; copy it from the drone again")
+        except (sqlite3.Error, OSError) as error:
+            copy.close()
+            raise InputError(f"cannot read the buffer {path}: {error}") from error
+        buffer._db = copy
+        return buffer
 
     def close(self) -> None:
         try:
@@ -123,6 +143,27 @@ class Buffer:
         """The flight's map, which its first frame chooses."""
         crs = self.facts().get("crs")
         return MapGrid(CRS(crs)) if crs else None
+
+    def head(self) -> SpeciesHead:
+        stored, layer = self._db.execute("SELECT * FROM head").fetchone()
+        card = HeadCard.model_validate_json(stored)
+        weights = np.frombuffer(layer, "<f4").reshape(len(card.species), -1)
+        return SpeciesHead(card, weights[:, :-1], weights[:, -1])
+
+    def started_s(self) -> float | None:
+        """The Unix time of the first frame that has one."""
+        fixes = (_from_json(fix) for (fix,) in self._db.execute("SELECT fix FROM photographs ORDER BY frame_id"))
+        return next((fix.time_s for fix in fixes if (fix.time_s or 0) > 0), None)
+
+    def seals(self) -> list[int]:
+        return [crc for (crc,) in self._db.execute("SELECT crc FROM seals ORDER BY frame_id")]
+
+    def rows(self, frame_id: int) -> Iterator[tuple[str, dict[str, Any]]]:
+        """All that is stored of a frame, as each row's table and columns. Frames count from 1."""
+        for table, condition in (SEALED | dict.fromkeys(("thumbnails", "seals"), "frame_id = ?")).items():
+            rows = self._db.execute(f"SELECT * FROM {table} WHERE {condition} ORDER BY rowid", (frame_id,))
+            columns = [column for column, *_ in rows.description]
+            yield from ((table, {c: value for c, value in zip(columns, row, strict=True) if c != "id"}) for row in rows)
 
     def frame_names(self) -> list[str]:
         return [name for (name,) in self._db.execute("SELECT name FROM frames ORDER BY id")]

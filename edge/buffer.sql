@@ -6,6 +6,11 @@ CREATE TABLE flight (
     value TEXT NOT NULL
 );
 
+CREATE TABLE head (  -- the species head that was flown, so that the buffer can be mapped without its bundle
+    card TEXT NOT NULL,  -- JSON
+    layer BLOB NOT NULL  -- float32, species x (embedding size + 1): the weights, and then the bias
+);
+
 CREATE TABLE frames (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,

@@ -55,3 +55,8 @@ class MapGrid:
 def middle_place(lonlats: Sequence[tuple[float, float]]) -> int:
     """The index of the place nearest to the median of them all."""
     return int(np.abs(lonlats - np.median(lonlats, axis=0)).sum(axis=1).argmin())
+
+
+def reproject(xy: np.ndarray, own: CRS, wanted: CRS) -> np.ndarray:
+    """East or longitude comes first in either. What has no place in the one that is wanted is infinite."""
+    return np.column_stack(Transformer.from_crs(own, wanted, always_xy=True).transform(*xy.T.tolist()))

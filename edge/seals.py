@@ -50,7 +50,7 @@ def salvage(torn: sqlite3.Connection, rescued: sqlite3.Connection) -> bool:
     counted = _counted(rescued)
     if counted is None:
         return False
-    for table in (*SEALED, "seals", "thumbnails", "skipped"):
+    for table in (*SEALED, "seals", "thumbnails", "skipped", "head"):
         _copy_rows(torn, rescued, table, at_least=counted)
     sound = _sound(rescued)
     # A thumbnail has no seal, so the one that may be torn is left out.

@@ -75,7 +75,7 @@ def read_table(
     return rows
 
 
-def find_columns(headings: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
+def find_columns(headings: Sequence[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
     plain = [_plain(heading) for heading in headings]
     found = {column: [plain.index(n) for n in map(_plain, names) if n in plain] for column, names in columns.items()}
     return {column: places[0] for column, places in found.items() if places}

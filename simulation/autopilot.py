@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from datetime import timezone
+from datetime import timedelta, timezone
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ def telemetry(path: FlightPath) -> Iterator[Timed]:
     survey, grid = path.survey, path.survey.grid
     origin_m, home_m = grid.to_map(np.array([survey.lon, survey.lat])), path.at(0).position_m[2]
     north_deg = grid.north_deg(survey.lon, survey.lat)
+    start_s = START_S + timedelta(survey.revisit.days).total_seconds()
     x, y, z, w = quaternion(0, -90, 0)
     for tick in range(int(path.length_s * RATE_HZ) + 1):
         time_s = tick / RATE_HZ
@@ -38,7 +39,7 @@ def telemetry(path: FlightPath) -> Iterator[Timed]:
         if tick % RATE_HZ == 0:
             kind = mavlink.MAV_TYPE_QUADROTOR, mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA
             yield time_s, mavlink.MAVLink_heartbeat_message(*kind, 0, 0, mavlink.MAV_STATE_ACTIVE, 3)
-            yield time_s, mavlink.MAVLink_system_time_message(round(1e6 * (START_S + time_s)), boot_ms)
+            yield time_s, mavlink.MAVLink_system_time_message(round(1e6 * (start_s + time_s)), boot_ms)
             fix = mavlink.GPS_FIX_TYPE_3D_FIX, lat, lon, altitude_mm
             yield time_s, mavlink.MAVLink_gps_raw_int_message(1000 * boot_ms, *fix, 80, 120, 0, 0, 14)
         position = lat, lon, altitude_mm, height_mm

@@ -33,6 +33,15 @@ XMP = """<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.o
 </rdf:RDF></x:xmpmeta>"""
 
 
+class Revisit(Record):
+    """How a later flight over the same park differs from the first. Its noise is its own."""
+
+    days: int = Field(0, ge=0, le=10_000)
+    felled: int = Field(0, ge=0)
+    planted: int = Field(0, ge=0, le=10_000)
+    gps_shift_m: tuple[float, float] = (0, 0)
+
+
 class Survey(Record):
     """What to simulate. The park's south-west corner is at `lon`, `lat`."""
 
@@ -51,6 +60,7 @@ class Survey(Record):
     speed_m_s: float = Field(8, ge=1, le=50)
     video_hz: int = Field(10, ge=1, le=60)
     wait_s: float = Field(5, ge=1, le=600)  # on the ground, at the start of a video
+    revisit: Revisit = Revisit()
 
     @property
     def camera(self) -> Camera:
@@ -63,7 +73,7 @@ class Survey(Record):
     def park(self) -> Park:
         finest_m = np.sqrt(self.size_m[0] * self.size_m[1] / MAX_PARK_PIXELS)
         gsd_m = max(self.height_m / self.camera.focal_px, finest_m)
-        return make_park(self.size_m, self.seed, gsd_m, self.trees_per_ha)
+        return make_park(self.size_m, self.seed, gsd_m, self.trees_per_ha, self.revisit.felled, self.revisit.planted)
 
 
 @dataclass(frozen=True)
@@ -89,9 +99,9 @@ def plan_strips(survey: Survey) -> tuple[np.ndarray, np.ndarray, float]:
 
 
 def plan_shots(survey: Survey) -> list[Shot]:
-    rng = np.random.default_rng([survey.seed, 1])
+    rng = np.random.default_rng([survey.seed, 1, survey.revisit.days])
     east, north, z_m = plan_strips(survey)
-    bias_m = np.append(rng.normal(0, survey.gps_bias_m, 2), 0)
+    bias_m = np.append(rng.normal(survey.revisit.gps_shift_m, survey.gps_bias_m), 0)
     shots: list[Shot] = []
     for strip, y_m in enumerate(north):
         for x_m in east[::-1] if strip % 2 else east:
@@ -101,7 +111,7 @@ def plan_shots(survey: Survey) -> list[Shot]:
             shots.append(
                 Shot(
                     name=f"DJI_{len(shots) + 1:04d}.JPG",
-                    time=TAKE_OFF + timedelta(seconds=len(shots) * (east[1] - east[0]) / survey.speed_m_s),
+                    time=TAKE_OFF + timedelta(survey.revisit.days, len(shots) * (east[1] - east[0]) / survey.speed_m_s),
                     truth=Perspective(survey.camera, position_m, rotation, position_m[:2] @ survey.slope, survey.slope),
                     tagged_m=position_m + bias_m + rng.normal(0, survey.gps_noise_m, 3) * (1, 1, 0.3),
                     tagged_yaw_deg=yaw_deg + rng.normal(0, survey.yaw_noise_deg),

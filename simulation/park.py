@@ -44,7 +44,15 @@ class Park:
         return np.where(self.top_m[..., None] > 0, self.raised, self.ground)
 
 
-def make_park(size_m: tuple[float, float], seed: int, gsd_m: float = 0.06, trees_per_ha: float = 45) -> Park:
+def make_park(
+    size_m: tuple[float, float],
+    seed: int,
+    gsd_m: float = 0.06,
+    trees_per_ha: float = 45,
+    felled: int = 0,
+    planted: int = 0,
+) -> Park:
+    """The same seed gives the same park, less its first `felled` trees, and with `planted` more."""
     rng = np.random.default_rng(seed)
     shape = (round(size_m[1] / gsd_m), round(size_m[0] / gsd_m))
     ground = _lawn(shape, gsd_m, rng)
@@ -55,8 +63,8 @@ def make_park(size_m: tuple[float, float], seed: int, gsd_m: float = 0.06, trees
         builder.lay_path()
     for _ in range(round(BUILDINGS_PER_HA * hectares)):
         builder.build_house()
-    for _ in range(round(trees_per_ha * hectares)):
-        builder.plant_tree()
+    for number in range(round(trees_per_ha * hectares) + planted):
+        builder.plant_tree(felled=number < felled)
     builder.cast_shadows()
     return park
 
@@ -122,7 +130,7 @@ class _Builder:
         thrown = corners + self.shadow_px_per_m * (1, -1) * park.gsd_m * height_m
         self._fill(self.shadow, shapely.MultiPoint([*corners, *thrown]).convex_hull, 255)
 
-    def plant_tree(self) -> None:
+    def plant_tree(self, *, felled: bool) -> None:
         park, rng = self.park, self.rng
         kind = KINDS[rng.integers(len(KINDS))]
         height_m = rng.uniform(*kind.height_m)
@@ -131,6 +139,8 @@ class _Builder:
         if centre is None:
             return
         sprite = draw_crown(kind, height_m, radius_m, self.sun, park.gsd_m, rng)
+        if felled:  # only now, so that the other trees draw the same random numbers
+            return
         corner = np.rint(park.to_pixels(centre)).astype(int) - len(sprite.top_m) // 2
         patch, _ = self._overlap(corner, len(sprite.top_m))
         above = sprite.top_m > park.top_m[patch]

@@ -30,7 +30,7 @@ class Moment:
 
 class FlightPath:
     def __init__(self, survey: Survey) -> None:
-        self.survey, rng = survey, np.random.default_rng([survey.seed, 2])
+        self.survey, rng = survey, np.random.default_rng([survey.seed, 2, survey.revisit.days])
         corners_s, corners = _corners(survey)
         self.length_s = float(corners_s[-1])
         times_s = np.arange(0, self.length_s + 1, STEP_S)
@@ -43,7 +43,7 @@ class FlightPath:
 
         noise_m = survey.gps_noise_m
         errors = wander(GPS_WANDER_S, [noise_m, noise_m, 0.3 * noise_m, survey.yaw_noise_deg])
-        errors[:, :2] += rng.normal(0, survey.gps_bias_m, 2)
+        errors[:, :2] += rng.normal(survey.revisit.gps_shift_m, survey.gps_bias_m)
         lean_deg = wander(GUST_S, [GUST_DEG, GUST_DEG])
         lean_deg[:, 0] -= DRAG_DEG_PER_M_S * np.hypot(*np.gradient(truth[:, :2], STEP_S, axis=0).T)
         self._states = interp1d(times_s, np.hstack([truth, truth + errors, lean_deg]), axis=0)

@@ -1,6 +1,7 @@
 import os
 import shutil
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from hypothesis import settings
@@ -63,6 +64,23 @@ def mapped(flight, tmp_path_factory):
     out = tmp_path_factory.mktemp("mapped")
     run(flight / "images", out)
     return out
+
+
+@pytest.fixture
+def database():
+    """The URL of a new, empty database."""
+    server = os.environ.get("TREESCOUT_POSTGIS") or pytest.skip("needs a PostGIS server: see .ci/postgis")
+    psycopg, name = pytest.importorskip("psycopg", reason="needs the postgis extra"), f"test_{uuid4().hex}"
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name} TEMPLATE {admin.info.dbname}_template")
+        yield f"{server.rpartition('/')[0]}/{name}"
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["gpkg", "postgis"])
+def archive(request, tmp_path):
+    """The name of an archive that does not exist yet, in each kind of store."""
+    return tmp_path / "archive.gpkg" if request.param == "gpkg" else request.getfixturevalue("database")
 
 
 @pytest.fixture(scope="session")

@@ -57,7 +57,9 @@ def _child(source, out, config, pipe):
 def kill_repeatedly(source, config, folder, kills, seed):
     """Kill and resume a run until it ends, again and again. Returns where the kills fell."""
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["tests.crashes", "treescout.workflows.mapping", "treescout.archive.geopackage"])
+    processes.set_forkserver_preload(
+        ["tests.crashes", "treescout.workflows.mapping", "treescout.archive.stores.opening"]
+    )
     seconds = run(source, folder / "unbroken", config=config, **ENGINE).seconds
     whole, rng, fell = records(folder / "unbroken/buffer.sqlite"), np.random.default_rng(seed), Counter()
     while fell.total() < kills:

@@ -1,7 +1,7 @@
 """Measuring maps: against a simulated flight's truth, and against features that the product did not use."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import cv2
@@ -43,7 +43,11 @@ def true_finder(survey, park):
         hulls = silhouettes(park, views[frame.name])
         seen = shapely.clip_by_rect(hulls, 0, 0, *survey.image_px)
         seen = seen[shapely.area(seen) > 0.2 * shapely.area(hulls)]
-        return as_crowns(np.array([max(shapely.get_parts(each), key=shapely.area) for each in seen], object))
+        crowns = as_crowns(np.array([max(shapely.get_parts(each), key=shapely.area) for each in seen], object))
+        canopy = np.zeros(np.array(survey.image_px[::-1]) // 4, np.uint8)
+        for hull in hulls:
+            cv2.fillPoly(canopy, [np.int32(shapely.get_coordinates(hull) / 4)], 1)
+        return replace(crowns, canopy=canopy > 0)
 
     return find
 
@@ -52,7 +56,10 @@ def fly(images, out, find_crowns=None, config=None):
     """The loop and then the landing, with the bundle's finder or another."""
     bundle = Bundle.open()
     source, card = open_source(images, config or Config(), bundle.manifest), bundle.manifest.finder
-    with open_engine(bundle) as engine, closing(Buffer.create(out / "buffer.sqlite", {})) as buffer:
+    with (
+        open_engine(bundle) as engine,
+        closing(Buffer.create(out / "buffer.sqlite", {"ended": "yes"}, bundle.head())) as buffer,
+    ):
         Loop(find_crowns or CrownFinder(engine.crown_maps, card.gsd_m, card.threshold), engine, buffer).run(
             source, silent
         )

@@ -4,10 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from treescout.archive.sync import Synced as Synced
     from treescout.edge.config import Config as Config
     from treescout.edge.errors import InputError as InputError
     from treescout.edge.errors import StoppedError as StoppedError
     from treescout.simulation.flight import Survey as Survey
+    from treescout.workflows.archiving import compare_register as compare_register
+    from treescout.workflows.archiving import edit_tree as edit_tree
+    from treescout.workflows.archiving import export_archive as export_archive
+    from treescout.workflows.archiving import import_register as import_register
+    from treescout.workflows.archiving import screen_asymmetric as screen_asymmetric
+    from treescout.workflows.archiving import summarise_archive as summarise_archive
+    from treescout.workflows.archiving import trace_tree as trace_tree
     from treescout.workflows.benchmarking import Benchmark as Benchmark
     from treescout.workflows.benchmarking import bench as bench
     from treescout.workflows.diagnosis import doctor as doctor
@@ -24,6 +32,8 @@ if TYPE_CHECKING:
     from treescout.workflows.simulating import demo as demo
     from treescout.workflows.simulating import simulate as simulate
     from treescout.workflows.summary import Summary as Summary
+    from treescout.workflows.syncing import prune as prune
+    from treescout.workflows.syncing import sync as sync
 
 _HOMES = {
     "Benchmark": "workflows.benchmarking",
@@ -35,16 +45,26 @@ _HOMES = {
     "StoppedError": "edge.errors",
     "Summary": "workflows.summary",
     "Survey": "simulation.flight",
+    "Synced": "archive.sync",
     "bench": "workflows.benchmarking",
     "build": "workflows.engines",
     "calibrate": "workflows.modelling",
+    "compare_register": "workflows.archiving",
     "demo": "workflows.simulating",
     "doctor": "workflows.diagnosis",
+    "edit_tree": "workflows.archiving",
     "evaluate": "workflows.evaluating",
     "export": "workflows.modelling",
+    "export_archive": "workflows.archiving",
+    "import_register": "workflows.archiving",
     "label": "workflows.modelling",
+    "prune": "workflows.syncing",
     "run": "workflows.mapping",
+    "screen_asymmetric": "workflows.archiving",
     "simulate": "workflows.simulating",
+    "summarise_archive": "workflows.archiving",
+    "sync": "workflows.syncing",
+    "trace_tree": "workflows.archiving",
     "train": "workflows.modelling",
 }
 __all__ = list(_HOMES)

@@ -11,8 +11,13 @@ from filelock import FileLock, Timeout
 from treescout.edge.buffer import Buffer
 from treescout.edge.errors import InputError
 from treescout.edge.files import PARTIAL
+from treescout.edge.species import SpeciesHead
 
 BUFFER, TREES, SUMMARY, STATUS = "buffer.sqlite", "trees.gpkg", "summary.json", "status.json"
+
+
+class BusyError(InputError):
+    """Another run holds the folder."""
 
 
 @contextmanager
@@ -23,7 +28,7 @@ def exclusive(out: Path) -> Iterator[None]:
         with FileLock(out / ".lock", timeout=0):
             yield
     except Timeout:
-        raise InputError(f"another run is writing to {out}; wait for it, or choose another --out") from None
+        raise BusyError(f"another run is writing to {out}; wait for it, or choose another --out") from None
     except (OSError, sqlite3.OperationalError) as error:
         kept = ". What is in the buffer is safe, and the same command goes on from there" * (out / BUFFER).exists()
         raise InputError(f"cannot write to {out}: {getattr(error, 'strerror', None) or error}{kept}") from error
@@ -32,7 +37,7 @@ def exclusive(out: Path) -> Iterator[None]:
 
 
 @contextmanager
-def flight_buffer(out: Path, facts: dict[str, str]) -> Iterator[Buffer]:
+def flight_buffer(out: Path, facts: dict[str, str], head: SpeciesHead) -> Iterator[Buffer]:
     """A new buffer, or the one that a run with the same facts left. One that gets no frame is removed again."""
     path = out / BUFFER
     for name in (BUFFER, TREES, SUMMARY):
@@ -46,22 +51,22 @@ def flight_buffer(out: Path, facts: dict[str, str]) -> Iterator[Buffer]:
             raise InputError(f"{out} holds a run with another {' and '.join(changed)}; choose another --out")
         if changed:
             (out / SUMMARY).unlink(missing_ok=True)
-            _remove(path)
+            remove_buffer(path)
     if not path.exists() and (results := [name for name in (TREES, SUMMARY) if (out / name).exists()]):
         raise InputError(f"{out} already holds {' and '.join(results)}; choose another --out")
 
     empty = False
     try:
-        with closing(Buffer(path, write=True) if path.exists() else Buffer.create(path, facts)) as buffer:
+        with closing(Buffer(path, write=True) if path.exists() else Buffer.create(path, facts, head)) as buffer:
             try:
                 yield buffer
             finally:
                 empty = not buffer.frame_names() and not (out / SUMMARY).exists()
     finally:
         if empty:
-            _remove(path)
+            remove_buffer(path)
 
 
-def _remove(buffer: Path) -> None:
+def remove_buffer(buffer: Path) -> None:
     for suffix in ("-wal", "-shm", ""):  # the log first: it would be taken for the next buffer's
         buffer.with_name(buffer.name + suffix).unlink(missing_ok=True)

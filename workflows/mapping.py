@@ -2,7 +2,7 @@
 
 import logging
 import time
-from contextlib import closing
+from contextlib import nullcontext
 from pathlib import Path
 from threading import Event
 
@@ -12,6 +12,7 @@ from treescout.edge.config import Config
 from treescout.edge.documents import settings
 from treescout.edge.engines.selection import EngineChoice, PrecisionChoice
 from treescout.edge.errors import InputError, StoppedError
+from treescout.edge.files import staged
 from treescout.edge.finder import CrownFinder
 from treescout.edge.loop import Loop
 from treescout.edge.progress import Progress, silent
@@ -20,7 +21,7 @@ from treescout.edge.sources.discovery import open_flight
 from treescout.edge.sources.live import LiveSource
 from treescout.edge.status import Monitor, Status
 from treescout.workflows.engines import ready_engine
-from treescout.workflows.folders import BUFFER, STATUS, SUMMARY, TREES, exclusive, flight_buffer
+from treescout.workflows.folders import STATUS, SUMMARY, TREES, exclusive, flight_buffer
 from treescout.workflows.summary import NO_TREES, Seconds, Summary, count_reasons, explain_flight, explain_species
 
 log = logging.getLogger(__name__)
@@ -52,14 +53,14 @@ def run(
     if not (source := source or config.source):
         raise InputError("there is nothing to map: give a SOURCE, or `source` in a --config file")
     if str(source).lower().endswith(".sqlite"):
-        return _map_buffer(Path(source), out, bundle)
+        raise InputError(f"{source} is a buffer; `treescout sync {source} --to map.gpkg` maps one")
     watch = watch or config.watch
     log_file = Path(telemetry) if telemetry else None
     frames = open_flight(source, config, bundle.manifest, stop, telemetry=log_file, watch=watch, drain=not buffer_only)
     facts = {"source": frames.fingerprint(), "model": bundle.id, "config": config.as_fact()}
     facts |= {key: value for key, value in (("engine", engine), ("precision", precision)) if value != "auto"}
 
-    with exclusive(out), flight_buffer(out, facts) as buffer:
+    with exclusive(out), flight_buffer(out, facts, bundle.head()) as buffer:
         # On board, a restart must never find the flight finished: only its map closes a live one.
         if (out / SUMMARY).exists() and ((out / TREES).exists() or (buffer_only and not frames.live)):
             log.info("%s is finished, and is left as it is.", out)
@@ -67,12 +68,12 @@ def run(
         (out / SUMMARY).unlink(missing_ok=True)
         with ready_engine(bundle, engine, precision, live=frames.live, progress=progress) as networks:
             backbone, card = bundle.manifest.treespecvit.backbone_id, bundle.manifest.finder
-            buffer.note(engine=networks.name, precision=networks.precision, backbone=backbone)
+            buffer.note(engine=networks.name, precision=networks.precision, backbone=backbone, ended="no")
             finder = CrownFinder(networks.crown_maps, card.gsd_m, config.crown_threshold or card.threshold)
             loop = Loop(finder, networks, buffer)
             ready = time.perf_counter()
             status = _fly(loop, frames, buffer, config.service.status_file or out / STATUS, stop, progress)
-        buffer.note(frames_read=str(frames.read))
+        buffer.note(frames_read=str(frames.read), ended="yes")
         seconds = Seconds(startup=ready - started, loop=time.perf_counter() - ready)
         if not buffer.frame_names() and not (frames.live and buffer_only):
             causes = count_reasons(buffer.skipped()) or [f"the last state was: {status.state}" if status else NO_DATA]
@@ -96,40 +97,20 @@ def _fly(loop: Loop, source: Source, buffer: Buffer, status: Path, stop: Event, 
         return monitor.status()
 
 
-def _map_buffer(path: Path, out: Path, bundle: Bundle) -> Summary:
-    """The map of a flight that was flown with `buffer_only`, or that never ended. The buffer is only read."""
-    if not path.is_file():
-        raise InputError(f"{path} does not exist")
-    with exclusive(out), closing(Buffer(path)) as buffer:
-        facts, used = buffer.facts(), len(buffer.frame_names())
-        if not used:
-            raise InputError(f"{path} holds no frame")
-        if facts["backbone"] != bundle.manifest.treespecvit.backbone_id:
-            raise InputError(f"{path} was flown with another model; give that one with --model")
-        earlier = Summary.read(out / SUMMARY) if (out / SUMMARY).exists() else None
-        if earlier and (earlier.flight, earlier.frames_used) == (facts["id"], used):
-            if (out / TREES).exists():
-                return earlier
-            return _land(buffer, bundle, out, earlier.seconds, status=earlier.live)
-        if earlier or (out / TREES).exists() or ((out / BUFFER).exists() and not path.samefile(out / BUFFER)):
-            raise InputError(f"{out} already holds another result; choose another --out")
-        return _land(buffer, bundle, out, Seconds(startup=0, loop=0))
-
-
 def _land(
     buffer: Buffer,
     bundle: Bundle,
     out: Path,
     seconds: Seconds,
-    trees: int | None = None,
-    notes: tuple[str, ...] = (),
-    status: Status | None = None,
+    trees: int | None,
+    notes: tuple[str, ...],
+    status: Status | None,
 ) -> Summary:
     """Write the summary, and first the map, unless the count of `trees` in flight is to do."""
     landed, facts, used, skipped = time.perf_counter(), buffer.facts(), len(buffer.frame_names()), buffer.skipped()
     cover, remarks = None, list[str]()
     if trees is None:
-        trees, cover, remarks = _write_map(buffer, bundle, out / TREES)
+        trees, cover, remarks = _write_map(buffer, out / TREES)
     summary = Summary(
         frames_read=max(int(facts.get("frames_read", 0)), used + sum(each.count for each in skipped)),
         frames_used=used,
@@ -150,15 +131,18 @@ def _land(
     return summary
 
 
-def _write_map(buffer: Buffer, bundle: Bundle, path: Path) -> tuple[int, float | None, list[str]]:
+def _write_map(buffer: Buffer, path: Path) -> tuple[int, float | None, list[str]]:
     """The number of trees, the canopy cover, and what the user should know about the species."""
-    from treescout.archive.geopackage import write_geopackage  # loads GDAL, which a flight does not wait for
+    # These load GDAL, which a flight does not wait for.
+    from treescout.archive.stores.opening import open_archive
+    from treescout.archive.sync import sync_flight
     from treescout.archive.trees import derive_map
 
-    head, grid = bundle.head(), buffer.grid()
+    head, grid = buffer.head(), buffer.grid()
     assert grid is not None  # it is stored before the first frame is
     flight = derive_map(buffer, grid, head)
-    if not path.exists():  # one left by a run that died before its summary may have been edited since
-        write_geopackage(flight, path)
+    # One that is there, from a run that died before its summary, may have been edited since.
+    with nullcontext(path) if path.exists() else staged(path) as draft, open_archive(draft, may_be_new=True) as store:
+        sync_flight(store, buffer, found=flight)
     cover = round(flight.canopy.cover, 4) if flight.canopy else None
     return len(flight.trees), cover, explain_species(head, flight.trees.lonlat, flight.trees.species)

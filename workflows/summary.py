@@ -85,11 +85,6 @@ def explain_species(head: SpeciesHead, lonlat: np.ndarray, species: np.ndarray) 
 def explain_flight(buffer: Buffer) -> list[str]:
     """What was wrong with the flight's frames, although they were mapped."""
     notes = []
-    if buffer.torn:
-        notes.append(
-            f"{buffer.path} was cut off while it was being written, so its last frame or two are left out. "
-            "Its -wal file has them."
-        )
     if untied := buffer.untied():
         notes.append(
             f"{len(untied)} frame(s) matched no other, {', '.join(untied[:3])} among them. Where they are used, they "

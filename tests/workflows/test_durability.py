@@ -84,7 +84,7 @@ def test_a_read_only_folder_is_refused_but_its_buffer_can_be_mapped(flight, mapp
     mortal = ("setpriv", "--bounding-set=-dac_override") if os.geteuid() == 0 else ()
     done = command("run", flight / "images", "--out", card, before=mortal)
     assert (done.returncode, "cannot write to" in done.stderr, "Permission denied" in done.stderr) == (2, True, True)
-    assert command("run", card / "buffer.sqlite", "--out", tmp_path / "map", before=mortal).returncode == 0
+    assert command("sync", card, "--to", tmp_path / "map/trees.gpkg", before=mortal).returncode == 0
     assert shared_trees(tmp_path / "map", mapped, within_m=1e-6) == 1
     assert [path.read_bytes() for path in card.iterdir()] == [before]
 

@@ -17,7 +17,7 @@ from tests.crashes import records
 from tests.flights import shared_trees
 from tests.rasters import read_layer
 from treescout.edge.telemetry import triggers
-from treescout.workflows import Config, InputError, run
+from treescout.workflows import Config, InputError, run, sync
 
 
 def test_a_folder_that_fills_slowly_gives_the_same_map(flight, mapped, tmp_path):
@@ -75,7 +75,7 @@ def test_on_board_a_restart_goes_on_with_the_same_flight(flight, mapped, tmp_pat
             assert process.wait(60) == 0
         assert {path.name for path in out.iterdir()} == {".lock", "buffer.sqlite", "summary.json"}
         assert json.loads((out / "summary.json").read_text())["frames_used"] == count
-    run(out / "buffer.sqlite", out)
+    sync(out, out / "trees.gpkg")
     assert shared_trees(out, mapped, within_m=1e-6) == 1
 
 

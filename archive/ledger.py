@@ -1,0 +1,166 @@
+"""Keeping `trees` up to date without ever overwriting what people have done to it.
+
+Edits need no trigger or plug-in to be noticed: each row is compared with its baseline, the row as a sync last left it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain
+
+import shapely
+
+from treescout.archive.identity import FOUND
+from treescout.archive.states import NOT_FLOWN, derive_state, in_order, measure_outline
+from treescout.archive.stores.base import Box, Row, Store, among
+from treescout.archive.stores.schema import DERIVED
+from treescout.edge.species import UNKNOWN
+
+EDITABLE = [column for column in DERIVED if column not in ("verified", "provisional")]
+BLANK = dict.fromkeys(DERIVED) | {"species": UNKNOWN, "views": 0, "verified": False, "provisional": False}
+
+
+@dataclass(frozen=True)
+class Entry:
+    tree_id: int
+    row: Row | None  # None if a person has deleted it
+    baseline: Row | None  # None if a person has drawn it
+
+    @property
+    def outline_m(self) -> shapely.Geometry | None:
+        if self.row and self.row["geom"]:  # which an empty geometry is not
+            return self.row["geom"]
+        return shapely.from_wkb(self.baseline["outline"]) if self.baseline else None
+
+    def kept(self) -> set[str]:
+        """The columns whose values are a person's. Emptying one hands it back, as does unticking `verified`."""
+        row, baseline = self.row or {}, self.baseline or {}
+        kept = set(baseline.get("kept", "").split())
+        if bool(row.get("verified")) != bool(baseline.get("verified")):
+            kept = kept | {"species"} if row.get("verified") else kept - {"species"}
+        kept |= {column for column in EDITABLE if row.get(column) != baseline.get(column)}
+        if row.get("geom") and _wkb(row["geom"]) != baseline.get("outline"):
+            kept.add("geom")
+        return {column for column in kept if row.get(column) or row.get(column) == 0}
+
+
+class Ledger:
+    """For use inside one transaction."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def next_id(self) -> int:
+        return 1 + max(self._store.number(f"SELECT max(tree_id) FROM {table}") for table in ("trees", "baselines"))
+
+    def adopt(self) -> None:
+        """Give IDs to the trees that people have drawn."""
+        drawn = sorted(row["fid"] for row in self._store.select("trees", "tree_id IS NULL"))
+        rows = [{"fid": fid, "tree_id": tree_id} for tree_id, fid in enumerate(drawn, self.next_id())]
+        self._store.update("trees", rows)
+        self.refresh(row["tree_id"] for row in rows)
+
+    def entries(self, tree_ids: Iterable[int]) -> list[Entry]:
+        tree_ids = sorted(set(tree_ids))
+        rows, baselines = (
+            {row["tree_id"]: row for row in self._store.select_in(table, "tree_id", tree_ids)}
+            for table in ("trees", "baselines")
+        )
+        return [Entry(tree_id, rows.get(tree_id), baselines.get(tree_id)) for tree_id in tree_ids]
+
+    def near(self, box_m: Box) -> list[Entry]:
+        """With the deleted ones, so that finding them again does not bring them back."""
+        inside = "SELECT tree_id FROM baselines WHERE x_m >= ? AND y_m >= ? AND x_m <= ? AND y_m <= ?"
+        tree_ids = [tree_id for (tree_id,) in self._store.query(inside, [*map(float, box_m)])]
+        tree_ids += [row["tree_id"] for row in self._store.select_near("trees", box_m) if row["tree_id"] is not None]
+        return [entry for entry in self.entries(tree_ids) if entry.outline_m]
+
+    def discard_unfounded(self, tree_ids: Iterable[int]) -> None:
+        """Remove those of these trees that no flight has found after all, unless a person has touched them."""
+        tree_ids = set(tree_ids)
+        history = self._store.select_in("history", "tree_id", tree_ids)
+        unfounded = self.entries(tree_ids - {row["tree_id"] for row in history if row["finding"] == FOUND})
+        annotated = self._annotated(unfounded)
+        untouched = [each.tree_id for each in unfounded if each.row and not (each.kept() or each.tree_id in annotated)]
+        for table in ("trees", "baselines", "history"):
+            self._store.delete(table, "tree_id", untouched)
+        assets = self._store.select_in("register", "tree_id", untouched)
+        self._store.update("register", [{"fid": row["fid"], "tree_id": None, "sure": None} for row in assets])
+
+    def refresh(self, tree_ids: Iterable[int]) -> None:
+        """Bring these trees into line with their history, the register and their edits."""
+        store, entries = self._store, self.entries(tree_ids)
+        tree_ids = [entry.tree_id for entry in entries]
+        flights = {row["flight_id"]: row for row in store.select("flights", "merged_frames > 0")}
+        newest = max(flights.values(), key=in_order)["flight_id"] if flights else 0
+        assets = {row["tree_id"]: row for row in store.select_in("register", "tree_id", tree_ids)}
+        histories = defaultdict(list)
+        for row in store.select_in("history", "tree_id", tree_ids):
+            histories[row["tree_id"]].append(row)
+
+        added: dict[str, list[Row]] = {"trees": [], "baselines": []}
+        changed: dict[str, list[Row]] = {"trees": [], "baselines": []}
+        species = set()
+        for entry in entries:
+            state = derive_state(histories[entry.tree_id], flights, newest)
+            if entry.row is None and (entry.baseline or "geom" not in state):
+                continue
+            values, kept = self._merged(entry, state, assets.get(entry.tree_id))
+            species.add(values["species"])
+            for table, old, new in (
+                ("trees", entry.row, values),
+                ("baselines", entry.baseline, _baseline(values, kept)),
+            ):
+                if old is None:
+                    added[table].append({"tree_id": entry.tree_id, **new})
+                else:
+                    changed[table].append({"fid": old["fid"]} | {c: new[c] for c in new if new[c] != old[c]})
+        for table in added:
+            store.insert(table, added[table])
+            store.update(table, changed[table])
+        store.show_species(species)
+
+    def as_edited(self, entry: Entry) -> Row:
+        """A row, with what a refresh would make of its edits alone."""
+        assert entry.row is not None
+        state = {column: value for column, value in (entry.baseline or {}).items() if column in DERIVED}
+        state |= {"geom": entry.outline_m} if entry.baseline else {"status": NOT_FLOWN}
+        return entry.row | self._merged(entry, state, None)[0]
+
+    def _merged(self, entry: Entry, state: Row, asset: Row | None) -> tuple[Row, set[str]]:
+        """A person's word counts most, then the register's, and then the flights'."""
+        row, kept = entry.row or {}, entry.kept()
+        values = BLANK | {"geom": entry.outline_m} | state
+        if entry.outline_m and ("geom" in kept or "geom" not in state):
+            values |= measure_outline(entry.outline_m, self._store.grid)
+        if asset:
+            values["asset_id"] = asset["asset_id"]
+            if asset["sure"] and asset["species"]:
+                values |= {"species": asset["species"], "confidence": None, "verified": True}
+        if "species" in kept:
+            values |= {"confidence": None, "verified": row["species"] != UNKNOWN}
+        return values | {column: row[column] for column in kept}, kept
+
+    def _annotated(self, entries: list[Entry]) -> set[int]:
+        """Those with a note, or with a value in a column that people have added."""
+        rows = {entry.tree_id: entry.row | {"note": None} for entry in entries if entry.row}
+        whole = (
+            self._store.query(f"SELECT tree_id, t.* FROM trees t WHERE {where}", ids)
+            for where, ids in among("tree_id", rows)
+        )
+        return {tree_id for tree_id, *values in chain(*whole) if _filled(values) > _filled(rows[tree_id].values())}
+
+
+def _filled(values: Iterable[object]) -> int:
+    return sum(value is not None for value in values)
+
+
+def _baseline(values: Row, kept: set[str]) -> Row:
+    outline_m = values["geom"]
+    x_m, y_m = outline_m.centroid.coords[0][:2] if outline_m else (None, None)
+    place = {"outline": _wkb(outline_m), "x_m": x_m, "y_m": y_m, "kept": " ".join(sorted(kept))}
+    return {column: values[column] for column in DERIVED} | place
+
+
+def _wkb(outline_m: shapely.Geometry | None) -> bytes | None:
+    return shapely.to_wkb(outline_m, output_dimension=2, byte_order=1)

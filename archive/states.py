@@ -1,0 +1,78 @@
+"""A tree's record as its history implies it, before people have their say."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import shapely
+
+from treescout.archive.identity import BARE, FOUND
+from treescout.archive.stores.base import Row
+from treescout.archive.stores.schema import SIZES
+from treescout.edge.geodesy import MapGrid
+from treescout.edge.geometry import measure_crowns
+from treescout.edge.species import UNKNOWN
+
+NEW, SEEN_AGAIN, NOT_SEEN, NOT_FLOWN, GONE = "new", "seen again", "not seen", "not flown", "gone"
+
+# One standard deviation of a crown's diameter, as one flight measures it.
+DIAMETER_SIGMA_M, DIAMETER_SIGMA_SHARE = 0.3, 0.1
+GROWTH_SIGMAS = 2.0
+
+
+def in_order(flight: Row) -> tuple[float, int]:
+    return flight["order_s"], flight["flight_id"]
+
+
+def derive_state(history: Sequence[Row], flights: Mapping[int, Row], newest: int) -> Row:
+    """The columns that flights can fill in."""
+    history = sorted(history, key=lambda row: in_order(flights[row["flight_id"]]))
+    sightings = [row for row in history if row["finding"] == FOUND]
+    if not sightings:
+        return {"status": _status(history, 0, newest)}
+    whole = [row for row in sightings if row["whole"]]
+    outline = (whole or sightings)[-1]
+    named = [row for row in sightings if row["species"] != UNKNOWN] or sightings
+    dates = [date for row in sightings if (date := flights[row["flight_id"]]["flown"])]
+    # Two finders draw the same crown differently.
+    alike = [row for row in whole if flights[row["flight_id"]]["model"] == flights[outline["flight_id"]]["model"]]
+    return {
+        **{column: outline[column] for column in ("geom", *SIZES, "position_error_m", "lat", "lon")},
+        "species": named[-1]["species"],
+        "confidence": named[-1]["confidence"],
+        "views": sum(row["views"] for row in sightings),
+        "height_m": next((row["height_m"] for row in reversed(sightings) if row["height_m"] is not None), None),
+        "status": _status(history, len(sightings), newest),
+        "provisional": not any(flights[row["flight_id"]]["ended"] for row in sightings),
+        "first_seen": dates[0][:10] if dates else None,
+        "last_seen": dates[-1][:10] if dates else None,
+        "growth_m": _growth_m(alike[0]["diameter_m"], alike[-1]["diameter_m"]) if alike else None,
+    }
+
+
+def measure_outline(outline_m: shapely.Geometry, grid: MapGrid) -> Row:
+    """The sizes and place of an outline that a person drew."""
+    largest = max(shapely.get_parts(shapely.force_2d(outline_m).buffer(0)), key=shapely.area, default=None)
+    if largest is None or largest.is_empty:
+        return {}
+    crown = measure_crowns(np.array(largest.exterior.coords)[None, :-1])
+    lon, lat = grid.to_lonlat(crown.centre_m[0]).round(8).tolist()
+    return {"lat": lat, "lon": lon, **{size: round(getattr(crown, size).item(), 3) for size in SIZES}}
+
+
+def _status(history: Sequence[Row], sightings: int, newest: int) -> str:
+    for row in reversed(history):
+        if row["finding"] == BARE:
+            return GONE
+        if row["finding"] == FOUND:
+            break
+    if not history or history[-1]["flight_id"] != newest:
+        return NOT_FLOWN
+    if history[-1]["finding"] != FOUND:
+        return NOT_SEEN
+    return NEW if sightings == 1 else SEEN_AGAIN
+
+
+def _growth_m(first_m: float, last_m: float) -> float | None:
+    sigma_m = math.hypot(*(math.hypot(DIAMETER_SIGMA_M, DIAMETER_SIGMA_SHARE * each) for each in (first_m, last_m)))
+    return round(last_m - first_m, 2) if abs(last_m - first_m) > GROWTH_SIGMAS * sigma_m else None

@@ -1,0 +1,107 @@
+"""People's work survives. Debian's GDAL makes the edits, as it does for QGIS."""
+
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+import shapely
+
+from tests.archives import Wood, cut_short, survey, tree_at, trees
+from treescout.archive.stores.opening import open_archive
+from treescout.workflows import InputError, edit_tree, summarise_archive, sync
+
+WOOD = Wood.grown()
+AWKWARD = "O'Hara's \"oak\"; DROP TABLE trees; -- <b>&amp; 100% ?"
+
+EDITS = """
+import sys
+from osgeo import ogr
+ogr.UseExceptions()
+file = ogr.Open(sys.argv[1], update=1)
+layer = file.GetLayerByName("trees")
+layer.CreateField(ogr.FieldDefn("my ? 100% column", ogr.OFTString))
+trees = {each["tree_id"]: each for each in layer}
+trees[1]["species"], trees[2]["note"], trees[5]["height_m"] = sys.argv[2], sys.argv[2], 17.5
+trees[3].SetGeometry(trees[3].geometry().Centroid().Buffer(5, 2))
+trees[6]["my ? 100% column"] = "mine"
+for tree_id in (1, 2, 3, 5, 6, 7):
+    layer.SetFeature(trees[tree_id])
+layer.DeleteFeature(trees[4].GetFID())
+drawn = ogr.Feature(layer.GetLayerDefn())
+drawn.SetGeometry(ogr.CreateGeometryFromWkt(sys.argv[3]))
+drawn["species"] = "Tilia"
+layer.CreateFeature(drawn)
+"""
+
+
+@pytest.fixture(scope="module")
+def gdal():
+    def python(*arguments):
+        return subprocess.run(["/usr/bin/python3", *map(str, arguments)], capture_output=True, text=True)
+
+    try:
+        if python("-c", "import osgeo_utils.samples.validate_gpkg").returncode == 0:
+            return python
+    except OSError:
+        pass
+    pytest.skip("needs Debian's python3-gdal")
+
+
+def test_edits_survive_every_later_sync(archive, gdal, tmp_path):
+    first = survey(tmp_path / "a", WOOD.without([9]))
+    sync(cut_short(first, tmp_path / "piece", 2), archive)  # the edits are made while its trees are provisional
+    before, drawn = trees(archive), shapely.Point(WOOD.on_map(9)).buffer(3, 2)
+    done = gdal("-c", EDITS, archive, AWKWARD, drawn.wkt)
+    assert done.returncode == 0, done.stderr
+    assert {row["species"] for row in summarise_archive(archive).by_species} == {AWKWARD, "Tilia", "unknown"}
+
+    for buffer in (first, survey(tmp_path / "b", WOOD, (3, 1)), survey(tmp_path / "c", WOOD, (-1, 2))):
+        sync(buffer, archive)
+        now = trees(archive)
+        assert (now[1]["species"], now[1]["verified"], now[2]["note"]) == (AWKWARD, True, AWKWARD)
+        assert now[3]["geom"].area == pytest.approx(now[3]["area_m2"], abs=0.01) == pytest.approx(70.7, abs=0.1)
+        assert now[5]["height_m"] == 17.5
+        assert all(now[n]["geom"].intersects(before[n]["geom"].centroid) for n in (1, 2, 3, 5, 6))
+        assert not any(row["geom"].intersects(before[4]["geom"]) for row in now.values())
+        assert len(now) == 63
+    own = tree_at(archive, WOOD.on_map(9))
+    assert (own["species"], own["status"], own["views"]) == ("Tilia", "seen again", 2)
+    assert own["geom"].equals_exact(drawn, 1e-6)
+    with open_archive(archive) as store:
+        assert "mine" in store.query("SELECT * FROM trees WHERE tree_id = 6")[0]
+        assert store.query("SELECT count(*) FROM baselines WHERE kept <> ''") == [(4,)]
+
+
+def test_the_geopackage_is_valid_and_styled_by_species(gdal, mapped, tmp_path):
+    archive = tmp_path / "a.gpkg"
+    sync([mapped, survey(tmp_path / "a", WOOD)], archive)
+    edit_tree(archive, 1, species=AWKWARD)
+    for file in (archive, mapped / "trees.gpkg"):
+        done = gdal("-m", "osgeo_utils.samples.validate_gpkg", "--extra", "--warning-as-error", file)
+        assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    with open_archive(archive) as store:
+        ((qml,),) = store.query("SELECT styleQML FROM layer_styles WHERE f_table_name = 'trees' AND useAsDefault")
+    assert {AWKWARD, "unknown"} < {each.get("value") for each in ElementTree.fromstring(qml).iter("category")}
+
+
+def test_an_edit_through_us_can_be_taken_back(archive, tmp_path):
+    sync(survey(tmp_path / "a", WOOD), archive)
+    before = trees(archive)[1]
+    edit_tree(archive, 1, species=" Quercus  robur", note="leans", outline=before["geom"].envelope.wkt)
+    edit_tree(archive, 2, delete=True)
+    sync(survey(tmp_path / "b", WOOD), archive)
+    edited = trees(archive)[1]
+    assert (edited["species"], edited["verified"], edited["note"]) == ("Quercus robur", True, "leans")
+    assert edited["area_m2"] == pytest.approx(before["geom"].envelope.area, abs=0.01)
+    assert len(trees(archive)) == 63
+
+    edit_tree(archive, 1, species="", note="", outline="")
+    restored = trees(archive)[1]
+    assert [restored[each] for each in ("species", "verified", "note")] == ["unknown", False, None]
+    assert restored["area_m2"] == before["area_m2"]
+    for tree_id, edit, cause in (
+        (2, {"note": "x"}, "no tree 2"),
+        (1, {"outline": "POLYGON((9 45,9 46,8 45,9 45))"}, "far"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            edit_tree(archive, tree_id, **edit)

@@ -1,0 +1,155 @@
+"""`sync` and `prune`: from buffers to an archive."""
+
+import logging
+import math
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from datetime import datetime
+from pathlib import Path
+from threading import Event
+
+from treescout.archive.stores.base import Store, UnreachableError
+from treescout.archive.stores.opening import open_archive
+from treescout.archive.sync import Synced, end_flight, is_confirmed, sync_flight
+from treescout.edge.buffer import Buffer
+from treescout.edge.errors import InputError
+from treescout.edge.files import PARTIAL
+from treescout.edge.progress import Progress, silent
+from treescout.workflows.folders import BUFFER, SUMMARY, TREES, BusyError, exclusive, remove_buffer
+
+log = logging.getLogger(__name__)
+
+RETRY_S = 5.0
+REST_SHARE = 4  # times as long as a round took, since on board each round competes with the flight
+
+Names = Path | str | Sequence[Path | str]
+
+
+def sync(
+    buffers: Names,
+    to: Path | str,
+    *,
+    follow: bool = False,
+    ended: bool = False,
+    flown: datetime | None = None,
+    stop: Event | None = None,
+    report: Callable[[Path, Synced], None] = lambda path, synced: None,
+    progress: Progress = silent,
+) -> dict[Path, Synced]:
+    """Sync buffers, or all that are in these folders, into the archive `to`, which is made if need be.
+
+    With `follow` it goes on, through any loss of the link, until every flight has ended or `stop` is set.
+    """
+    names, stop, results, versions = _paths(buffers), stop or Event(), dict[Path, Synced](), dict[Path, object]()
+    if follow and ended:
+        raise InputError("--ended is for flights that are over, and --follow for those that are not; give one")
+
+    def sync_changed() -> None:
+        changed = [path for path in _find(names, may_come=follow) if versions.get(path) != _version(path)]
+        if not changed:
+            return
+        faults = []
+        with open_archive(to, may_be_new=True) as store:
+            for path in sorted(changed, key=_flown_s):
+                version = _version(path)
+                try:
+                    if synced := _sync_one(store, path, ended, flown, progress):
+                        results[path] = synced
+                        report(path, synced)
+                except UnreachableError:
+                    raise
+                except InputError as error:  # one bad buffer must not keep the others out
+                    faults.append(str(error))
+                versions[path] = version
+        if faults and not follow:
+            raise InputError("\n  ".join(faults))
+        for fault in faults:
+            log.warning("%s", fault)
+
+    if not follow:
+        sync_changed()
+        if not results:
+            raise InputError("there is no frame to sync yet")
+        return results
+
+    complaint = ""
+    while not stop.is_set():
+        started_s = time.monotonic()
+        try:
+            sync_changed()
+            complaint = ""
+        except UnreachableError as error:
+            if str(error) != complaint:
+                log.warning("%s. Trying again.", complaint := str(error))
+        # A folder of flights may always get another.
+        over = (results.get(name) or results.get(name / BUFFER) for name in names)
+        if not complaint and all(synced and synced.ended for synced in over):
+            break
+        stop.wait(RETRY_S if complaint else max(RETRY_S, REST_SHARE * (time.monotonic() - started_s)))
+    return results
+
+
+def prune(buffers: Names, archive: Path | str) -> dict[Path, str | None]:
+    """Delete the buffers that the archive holds whole. For each of the others, the result says why it stays."""
+    with open_archive(archive) as store:
+        return {path: _prune_one(store, path) for path in _find(_paths(buffers), may_come=False)}
+
+
+def _sync_one(store: Store, path: Path, ended: bool, flown: datetime | None, progress: Progress) -> Synced | None:
+    with closing(Buffer.snapshot(path)) as buffer:
+        if buffer.torn:
+            log.warning("%s lacks its last frame or two, which are in its -wal file.", path)
+        return sync_flight(store, buffer, ended=ended, flown=flown, progress=progress) if buffer.seals() else None
+
+
+def _prune_one(store: Store, path: Path) -> str | None:
+    try:
+        with exclusive(path.parent):
+            with closing(Buffer(path)) as buffer:
+                if buffer.seals():
+                    if not is_confirmed(store, buffer):
+                        return "the archive does not have all of it; sync it first"
+                    end_flight(store, buffer)
+            remove_buffer(path)
+            if path.name == BUFFER and not path.with_name(TREES).exists():
+                path.with_name(SUMMARY).unlink(missing_ok=True)
+    except BusyError:
+        return "a run is writing to it"
+    except UnreachableError:
+        raise
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def _paths(names: Names) -> list[Path]:
+    return [Path(names)] if isinstance(names, Path | str) else [*map(Path, names)]
+
+
+def _find(names: Sequence[Path], *, may_come: bool) -> list[Path]:
+    found = []
+    for name in names:
+        if "@" in str(name) and not name.exists():
+            raise InputError("a BUFFER does not exist; if that is the archive's URL, it goes after its option")
+        inside = sorted(name.rglob(BUFFER)) if name.is_dir() else [name] * name.exists()
+        inside = [path for path in inside if not any(part.startswith(PARTIAL) for part in path.parts)]
+        if not inside and not may_come:
+            raise InputError(f"found no {BUFFER} in {name}" if name.exists() else f"{name} does not exist")
+        found += inside
+    return list(dict.fromkeys(found))
+
+
+def _version(path: Path) -> object:
+    with suppress(OSError):
+        files = (each.stat() for each in (path, path.with_name(f"{path.name}-wal")) if each.exists())
+        return [(file.st_size, file.st_mtime_ns) for file in files]
+    return None
+
+
+def _flown_s(path: Path) -> float:
+    """So that the earliest flight founds the map. Folders on board are named by chance."""
+    with suppress(InputError, OSError, sqlite3.Error), closing(Buffer(path)) as buffer:
+        return buffer.started_s() or math.inf
+    return math.inf
