@@ -9,22 +9,31 @@ from treescout.archive.canopy import Canopy
 FOUND, MISSED, BARE = "found", "missed", "bare"
 
 GATE_M, GATE_RADII = 1.0, 0.7  # between two centres: so much, and this share of the larger crown's radius
-MAX_GATE_M = 20.0
+GATE_SIGMAS, MAX_GATE_M = 2.5, 20.0
 REPLANTED = 2.0  # a crown that is this many times narrower or wider than one that has gone is another tree
 CORE = 0.7  # of a crown's width: its rim may lie under a neighbour
 BARE_SHARE = 0.15
 MANY_GONE, MAX_GONE_SHARE = 10, 0.5
 
 
-def match_trees(new_m: np.ndarray, known_m: np.ndarray, vacant: np.ndarray, slack_m: float) -> np.ndarray:
-    """For each new outline, the index of the known one that is the same tree, or -1."""
+def match_trees(
+    new_m: np.ndarray, known_m: np.ndarray, sigmas_m: tuple[np.ndarray, np.ndarray], vacant: np.ndarray
+) -> np.ndarray:
+    """For each new outline, the index of the known one that is the same tree, or -1.
+
+    `sigmas_m` are the errors of their places. Parallax can put a tree that one frame alone has seen metres out.
+    """
     new, known = Spots.of(new_m), Spots.of(known_m)
     xy_m = new.xy_m + local_drift_m(new, known)
     first, second = near_pairs(xy_m, known.xy_m, MAX_GATE_M)
     radii_m = new.radius_m[first], known.radius_m[second]
-    apart = np.abs(xy_m[first] - known.xy_m[second]) / (GATE_M + slack_m + GATE_RADII * np.fmax(*radii_m))
-    possible = (apart < 1) & ~(vacant[second] & (np.fmax(*radii_m) > REPLANTED * np.fmin(*radii_m)))
-    costs = (3 * apart) ** 2 + size_misfit(*radii_m) ** 2
+    errors_m = GATE_SIGMAS * np.hypot(sigmas_m[0][first], sigmas_m[1][second])
+    gate_m = np.hypot(GATE_M + GATE_RADII * np.fmax(*radii_m), errors_m)
+    apart, unlike = np.abs(xy_m[first] - known.xy_m[second]) / gate_m, np.fmax(*radii_m) > REPLANTED * np.fmin(*radii_m)
+    # Crowns of very different sizes are one tree only if they lie on each other, and the old one still stands.
+    overlapping = apart * gate_m < np.fmax(*radii_m)
+    possible = (apart < 1) & (~unlike | (overlapping & ~vacant[second]))
+    costs = (GATE_SIGMAS * apart) ** 2 + 4 * np.log(gate_m) + size_misfit(*radii_m) ** 2
     pairs = np.flatnonzero(possible)[one_to_one(first[possible], second[possible], costs[possible])]
     matches = np.full(len(new), -1)
     matches[first[pairs]] = second[pairs]

@@ -62,12 +62,12 @@ def by_size(trees: Sequence[Row]) -> list[Row]:
 
 
 def asymmetric(store: Store, min_ratio: float) -> list[Row]:
-    """Section 4.6: crowns that are long for their width, the most so first. One that a frame's edge cut is left out."""
-    whole = {tree_id for (tree_id,) in store.query("SELECT DISTINCT tree_id FROM history WHERE whole")}
+    """Section 4.6: crowns that are long for their width, the most so first. Only well measured ones count."""
+    measured = {tree_id for (tree_id,) in store.query("SELECT DISTINCT tree_id FROM history WHERE measured")}
     rows = [
         row | {"ratio": round(row["major_m"] / row["minor_m"], 2)}
         for row in current_trees(store)
-        if (row["tree_id"] in whole or not row["views"])
+        if (row["tree_id"] in measured or not row["views"])
         and (row["diameter_m"] or 0) >= MIN_SCREENED_M
         and row["minor_m"]
     ]

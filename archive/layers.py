@@ -47,7 +47,8 @@ class Layers:
             "history": {
                 "tree_id": tree_ids,
                 "finding": FOUND,
-                "whole": trees.whole,
+                "measured": trees.measured,
+                "scatter_m": trees.scatter_m.round(2),
                 "species": trees.species,
                 "confidence": trees.confidence.round(3),
                 "views": trees.views,

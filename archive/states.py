@@ -15,8 +15,11 @@ from treescout.edge.species import UNKNOWN
 
 NEW, SEEN_AGAIN, NOT_SEEN, NOT_FLOWN, GONE = "new", "seen again", "not seen", "not flown", "gone"
 
-# One standard deviation of a crown's diameter, as one flight measures it.
-DIAMETER_SIGMA_M, DIAMETER_SIGMA_SHARE = 0.3, 0.1
+# Standard deviations of the change in a crown's diameter between two flights.
+USUAL_SCATTER = 0.25  # of its logarithm, on real flights, where too few trees are shared to measure it
+SHARED_ERROR = 0.06  # what light and scale do to all crowns alike, which no scatter shows
+RIM_ERROR_M = 0.2
+MIN_SHARED_TREES = 10
 GROWTH_SIGMAS = 2.0
 
 
@@ -24,18 +27,23 @@ def in_order(flight: Row) -> tuple[float, int]:
     return flight["order_s"], flight["flight_id"]
 
 
+def best_sighting(history: Sequence[Row], flights: Mapping[int, Row]) -> Row | None:
+    """The newest that measured the crown well, or else the newest."""
+    sightings = (row for row in history if row["finding"] == FOUND)
+    return max(sightings, key=lambda row: (bool(row["measured"]), in_order(flights[row["flight_id"]])), default=None)
+
+
 def derive_state(history: Sequence[Row], flights: Mapping[int, Row], newest: int) -> Row:
     """The columns that flights can fill in."""
     history = sorted(history, key=lambda row: in_order(flights[row["flight_id"]]))
     sightings = [row for row in history if row["finding"] == FOUND]
-    if not sightings:
+    if not (outline := best_sighting(history, flights)):
         return {"status": _status(history, 0, newest)}
-    whole = [row for row in sightings if row["whole"]]
-    outline = (whole or sightings)[-1]
     named = [row for row in sightings if row["species"] != UNKNOWN] or sightings
     dates = [date for row in sightings if (date := flights[row["flight_id"]]["flown"])]
+    model = flights[outline["flight_id"]]["model"]
     # Two finders draw the same crown differently.
-    alike = [row for row in whole if flights[row["flight_id"]]["model"] == flights[outline["flight_id"]]["model"]]
+    alike = [row for row in sightings if row["measured"] and flights[row["flight_id"]]["model"] == model]
     return {
         **{column: outline[column] for column in ("geom", *SIZES, "position_error_m", "lat", "lon")},
         "species": named[-1]["species"],
@@ -46,8 +54,16 @@ def derive_state(history: Sequence[Row], flights: Mapping[int, Row], newest: int
         "provisional": not any(flights[row["flight_id"]]["ended"] for row in sightings),
         "first_seen": dates[0][:10] if dates else None,
         "last_seen": dates[-1][:10] if dates else None,
-        "growth_m": _growth_m(alike[0]["diameter_m"], alike[-1]["diameter_m"]) if alike else None,
+        "growth_m": _growth_m(alike[0], alike[-1], flights) if alike else None,
     }
+
+
+def size_scatter(ratios: np.ndarray) -> float | None:
+    """How well two flights agree on the diameters of the crowns that they share, whatever they all have grown."""
+    if len(ratios) < MIN_SHARED_TREES:
+        return None
+    changes = np.log(ratios)
+    return round(float(np.percentile(np.abs(changes - np.median(changes)), 85)) / 1.44, 3)  # as for a normal error
 
 
 def measure_outline(outline_m: shapely.Geometry, grid: MapGrid) -> Row:
@@ -73,6 +89,8 @@ def _status(history: Sequence[Row], sightings: int, newest: int) -> str:
     return NEW if sightings == 1 else SEEN_AGAIN
 
 
-def _growth_m(first_m: float, last_m: float) -> float | None:
-    sigma_m = math.hypot(*(math.hypot(DIAMETER_SIGMA_M, DIAMETER_SIGMA_SHARE * each) for each in (first_m, last_m)))
-    return round(last_m - first_m, 2) if abs(last_m - first_m) > GROWTH_SIGMAS * sigma_m else None
+def _growth_m(first: Row, last: Row, flights: Mapping[int, Row]) -> float | None:
+    scatters = [each for row in (first, last) if (each := flights[row["flight_id"]]["size_scatter"]) is not None]
+    first_m, last_m = first["diameter_m"], last["diameter_m"]
+    sigma = math.hypot(max(scatters, default=USUAL_SCATTER), SHARED_ERROR, RIM_ERROR_M / first_m)
+    return round(last_m - first_m, 2) if abs(math.log(last_m / first_m)) > GROWTH_SIGMAS * sigma else None

@@ -11,7 +11,7 @@ from treescout.archive.heights import tree_heights_m
 from treescout.archive.merging import Merged, merge_crowns
 from treescout.archive.ranking import best_of_each, quantile_of_each
 from treescout.edge.buffer import Buffer
-from treescout.edge.camera import Perspective
+from treescout.edge.camera import Orthographic, Perspective
 from treescout.edge.frame import Sighting
 from treescout.edge.geodesy import MapGrid
 from treescout.edge.geometry import CrownGeometry, measure_crowns
@@ -36,7 +36,8 @@ class Trees:
     views: np.ndarray
     height_m: np.ndarray
     position_error_m: np.ndarray
-    whole: np.ndarray  # whether any frame holds all of the crown
+    scatter_m: np.ndarray  # one standard deviation of its place against the flight's other trees
+    measured: np.ndarray  # whether one frame holds all of its crown, and enough others fix its distance
 
     def __len__(self) -> int:
         return len(self.views)
@@ -62,11 +63,21 @@ def derive_map(buffer: Buffer, grid: MapGrid, head: SpeciesHead) -> FlightMap:
     lonlat = grid.to_lonlat(geometry.centre_m)
     species, confidence = head.name(_vote(buffer, flight, merged, head)[real], lonlat)
     map_error_m = quantile_of_each(merged.owner, flight.map_error_m, 0.5, len(views))
-    variance_m2 = np.linalg.eigvalsh(merged.covariance[:, :2, :2])[:, -1] + map_error_m**2
-    error_m = RADIUS_95 * np.sqrt(variance_m2[real])
-    whole = np.bincount(merged.owner, flight.whole)[real] > 0
+    scatter_m = np.sqrt(np.linalg.eigvalsh(merged.covariance[real, :2, :2])[:, -1])
+    error_m = RADIUS_95 * np.hypot(scatter_m, map_error_m[real])
+    placed = (views[real] >= SEVERAL_VIEWS) | isinstance(flight.sightings[0].placement, Orthographic)
+    measured = placed & (np.bincount(merged.owner, flight.whole)[real] > 0)
     trees = Trees(
-        merged.outlines_m[real], geometry, lonlat, species, confidence, views[real], height_m[real], error_m, whole
+        merged.outlines_m[real],
+        geometry,
+        lonlat,
+        species,
+        confidence,
+        views[real],
+        height_m[real],
+        error_m,
+        scatter_m,
+        measured,
     )
     tree_of_crown = np.where(real, np.cumsum(real) - 1, -1)[merged.owner]
     return FlightMap(grid, flight.sightings, trees, tree_of_crown, map_canopy(flight.sightings, merged.xyz_m[real]))

@@ -44,7 +44,7 @@ def _facts(*key: str, **columns: type) -> Table:
 TABLES = {
     "trees": Table({"tree_id": int, **DERIVED, "note": str}, "Polygon", key=("tree_id",)),
     "history": Table(
-        {"tree_id": int, "flight_id": int, "finding": str, "whole": bool, **_MEASURED},
+        {"tree_id": int, "flight_id": int, "finding": str, "measured": bool, "scatter_m": float, **_MEASURED},
         "Polygon",
         key=("tree_id", "flight_id"),
         indexed=("flight_id",),
@@ -60,7 +60,7 @@ TABLES = {
     "flights": Table(
         {"flight_id": int, "uuid": str, "flown": str, "ended": bool, "model": str, "backbone": str}
         | {"frames": int, "merged_frames": int, "aligned": bool, "shift_east_m": float, "shift_north_m": float}
-        | {"order_s": float, "facts": str},
+        | {"size_scatter": float, "order_s": float, "facts": str},
         key=("uuid",),
     ),
     "register": Table(
