@@ -7,7 +7,7 @@ import shapely
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import cKDTree
 
-REACH_M = 15.0  # the largest shift between two days' GPS
+REACH_M = 25.0  # the largest shift between two days' GPS
 BIN_M, SCATTER_M, INLIER_M = 0.25, 0.6, 1.5
 LOG_SIZE_SIGMA = 0.3
 LIKELY_SHIFT_M = 6.0  # in a plantation, many shifts fit, and the least is taken

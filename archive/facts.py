@@ -58,7 +58,8 @@ def _add_flight(store: Store, buffer: Buffer) -> Row:
         "merged_frames": 0,
         "facts": json.dumps(facts, sort_keys=True),
     }
-    store.insert("flights", [flight])
+    store.insert("flights", [flight | {"latest": False}])
+    store.insert("fact_head", [buffer.head_row() | {"flight_id": flight["flight_id"]}])
     return store.select("flights", "uuid = ?", facts["id"])[0]
 
 

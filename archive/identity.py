@@ -5,35 +5,50 @@ import shapely
 
 from treescout.archive.alignment import Spots, local_drift_m, near_pairs, one_to_one, size_misfit
 from treescout.archive.canopy import Canopy
+from treescout.archive.trees import SEVERAL_VIEWS
 
 FOUND, MISSED, BARE = "found", "missed", "bare"
+STANDING, DOUBTFUL, GONE_BEFORE, LONG_GONE = range(4)
 
 GATE_M, GATE_RADII = 1.0, 0.7  # between two centres: so much, and this share of the larger crown's radius
-GATE_SIGMAS, MAX_GATE_M = 2.5, 20.0
+GATE_SIGMAS = 2.0
+MAX_APART_M = 8.0  # beyond this, a second record is better than a wrong ID
 REPLANTED = 2.0  # a crown that is this many times narrower or wider than one that has gone is another tree
+REGROWN = 0.8  # a crown in the place of one that is gone, and smaller than this share of it, is a sapling
+LAST_RESORT = 1000
 CORE = 0.7  # of a crown's width: its rim may lie under a neighbour
 BARE_SHARE = 0.15
 MANY_GONE, MAX_GONE_SHARE = 10, 0.5
 
 
 def match_trees(
-    new_m: np.ndarray, known_m: np.ndarray, sigmas_m: tuple[np.ndarray, np.ndarray], vacant: np.ndarray
+    new_m: np.ndarray,
+    known_m: np.ndarray,
+    covariances_m2: tuple[np.ndarray, np.ndarray],
+    standing: np.ndarray,
+    deleted: np.ndarray,
 ) -> np.ndarray:
     """For each new outline, the index of the known one that is the same tree, or -1.
 
-    `sigmas_m` are the errors of their places. Parallax can put a tree that one frame alone has seen metres out.
+    The covariances are of their places. A tree that only one frame has seen can be metres out, along that one ray.
+    `standing` says of each known tree how far it can be taken to be there. One that has gone, or that a
+    person has deleted, gets only a crown that no other wants.
     """
     new, known = Spots.of(new_m), Spots.of(known_m)
     xy_m = new.xy_m + local_drift_m(new, known)
-    first, second = near_pairs(xy_m, known.xy_m, MAX_GATE_M)
-    radii_m = new.radius_m[first], known.radius_m[second]
-    errors_m = GATE_SIGMAS * np.hypot(sigmas_m[0][first], sigmas_m[1][second])
-    gate_m = np.hypot(GATE_M + GATE_RADII * np.fmax(*radii_m), errors_m)
-    apart, unlike = np.abs(xy_m[first] - known.xy_m[second]) / gate_m, np.fmax(*radii_m) > REPLANTED * np.fmin(*radii_m)
-    # Crowns of very different sizes are one tree only if they lie on each other, and the old one still stands.
-    overlapping = apart * gate_m < np.fmax(*radii_m)
-    possible = (apart < 1) & (~unlike | (overlapping & ~vacant[second]))
-    costs = (GATE_SIGMAS * apart) ** 2 + 4 * np.log(gate_m) + size_misfit(*radii_m) ** 2
+    first, second = near_pairs(xy_m, known.xy_m, MAX_APART_M)
+    radii_m, miss_m = (new.radius_m[first], known.radius_m[second]), xy_m[first] - known.xy_m[second]
+    larger_m, misses_m = np.fmax(*radii_m), np.column_stack([miss_m.real, miss_m.imag])
+    gate_m2 = GATE_SIGMAS**2 * (covariances_m2[0][first] + covariances_m2[1][second])
+    gate_m2 += np.eye(2) * (GATE_M + GATE_RADII * larger_m[:, None, None]) ** 2
+    apart = np.einsum("pi,pij,pj->p", misses_m, np.linalg.inv(gate_m2), misses_m)
+    # Crowns that do not lie on each other, or whose place was bare, must be alike in size.
+    overlapping = (np.abs(miss_m) < larger_m) & (standing[second] == STANDING)
+    possible = (apart < 1) & (overlapping | (larger_m < REPLANTED * np.fmin(*radii_m)))
+    possible &= (standing[second] < GONE_BEFORE) | (radii_m[0] > REGROWN * radii_m[1])
+    possible &= standing[second] != LONG_GONE
+    costs = GATE_SIGMAS**2 * apart + np.log(np.linalg.det(gate_m2)) + size_misfit(*radii_m) ** 2
+    costs += LAST_RESORT * (standing[second] >= GONE_BEFORE) + LAST_RESORT * deleted[second]
     pairs = np.flatnonzero(possible)[one_to_one(first[possible], second[possible], costs[possible])]
     matches = np.full(len(new), -1)
     matches[first[pairs]] = second[pairs]
@@ -56,6 +71,12 @@ def look_at_places(outlines_m: np.ndarray, canopy: Canopy | None) -> np.ndarray:
     bare = np.bincount(core, shared_m2, len(flown)) < BARE_SHARE * shapely.area(cores_m)
     findings[flown] = np.where(bare, BARE, MISSED)
     return findings
+
+
+def outvoted(outlines_m: np.ndarray, footprints_m: np.ndarray) -> np.ndarray:
+    """Which of these crowns, each found in one frame, enough earlier frames did not find: as within a flight."""
+    crown, _ = shapely.STRtree(footprints_m).query(outlines_m, "within")
+    return np.bincount(crown, minlength=len(outlines_m)) + 1 >= SEVERAL_VIEWS
 
 
 def too_many_gone(gone: int, flown: int) -> bool:

@@ -14,13 +14,18 @@ from pyproj import CRS
 from treescout.archive.stores.base import Row
 from treescout.edge.errors import InputError
 from treescout.edge.geodesy import MapGrid, reproject
-from treescout.edge.tables import find_columns, read_table
+from treescout.edge.species import UNKNOWN
+from treescout.edge.tables import BLANKS, find_columns, read_table
 
 LAYER_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json")
+NO_SPECIES = (*BLANKS, UNKNOWN, "?", "unidentified", "other", "stump", "vacant", "vacant site", "planting site")
 MAX_COORDINATE = 1e8
 COLUMNS = {
     "asset_id": ("asset_id", "asset", "asset_no", "tree_id", "tree_no", "tree_number", "id", "tag", "objectid"),
-    "species": ("species", "scientific_name", "botanical_name", "latin_name", "species_name", "taxon", "common_name"),
+    "species": (
+        *("species", "scientific_name", "botanical_name", "latin_name", "species_name", "taxon"),
+        *("scientific", "botanical", "common_name", "common_nam"),  # some as a Shapefile cuts them short
+    ),
 }
 DEGREES = {"x": ("lon", "longitude", "lng", "long"), "y": ("lat", "latitude")}
 PLANE = {"x": ("x", "easting", "east"), "y": ("y", "northing", "north")}
@@ -42,9 +47,13 @@ class Register:
                     "the archive's trees; are its coordinates swapped, or in another CRS?"
                 )
         stems_m = shapely.points(grid.to_map(self.lonlats).round(3))
+        plain = [" ".join(species.split()) for species in self.species]
+        # Names that differ only in case take their commonest spelling.
+        spellings = {name.casefold(): name for name, _ in Counter(plain).most_common()[::-1]}
+        spellings |= dict.fromkeys(NO_SPECIES, "")
         return [
-            {"asset_id": asset_id, "species": " ".join(species.split()) or None, "geom": stem_m}
-            for asset_id, species, stem_m in zip(self.asset_ids, self.species, stems_m, strict=True)
+            {"asset_id": asset_id, "species": spellings[species.casefold()] or None, "geom": stem_m}
+            for asset_id, species, stem_m in zip(self.asset_ids, plain, stems_m, strict=True)
         ]
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from treescout.archive.ledger import Entry, Ledger
+from treescout.archive.ledger import Ledger
 from treescout.archive.states import GONE, in_order
 from treescout.archive.stores.base import Row, Store
 from treescout.edge.errors import InputError
@@ -39,7 +39,8 @@ def current_trees(store: Store, *, with_gone: bool = False) -> list[Row]:
     """With what follows from the edits since the last sync, but without writing anything."""
     ledger, baselines = Ledger(store), {row["tree_id"]: row for row in store.select("baselines")}
     trees = [
-        ledger.as_edited(Entry(row["tree_id"], row, baselines.get(row["tree_id"]))) for row in store.select("trees")
+        ledger.as_edited(ledger.entry(row["tree_id"], row, baselines.get(row["tree_id"])))
+        for row in store.select("trees")
     ]
     trees.sort(key=lambda row: (row["tree_id"] is None, row["tree_id"] or row["fid"]))
     return [row for row in trees if with_gone or row["status"] != GONE]

@@ -1,6 +1,5 @@
 """Joining a flight's trees to the archive's. Written once, for either store."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,12 +8,25 @@ import shapely
 
 from treescout.archive.alignment import REACH_M, Spots, align
 from treescout.archive.canopy import Canopy
-from treescout.archive.identity import BARE, MISSED, look_at_places, match_trees, too_many_gone
+from treescout.archive.identity import (
+    BARE,
+    DOUBTFUL,
+    GONE_BEFORE,
+    LONG_GONE,
+    MISSED,
+    STANDING,
+    look_at_places,
+    match_trees,
+    outvoted,
+    too_many_gone,
+)
 from treescout.archive.layers import OF_A_FLIGHT, Layers
 from treescout.archive.ledger import Ledger
 from treescout.archive.register import link_register
-from treescout.archive.states import GONE, best_sighting, in_order, size_scatter
+from treescout.archive.rounds import mark_latest, trees_of
+from treescout.archive.states import GONE, best_sighting, in_order, size_scatter, times_bare
 from treescout.archive.stores.base import Box, Row, Store, as_rows, shapes_of
+from treescout.archive.stores.schema import COVARIANCE
 from treescout.archive.trees import RADIUS_95, FlightMap
 
 
@@ -29,36 +41,48 @@ class Joined:
 
 @dataclass(frozen=True)
 class Known:
-    """The archive's trees around a flight. The last five fields are of each one's best sighting, if it has one."""
+    """The archive's trees around a flight. The last six fields are of each one's best sighting, if it has one."""
 
     tree_id: np.ndarray
     outline_m: np.ndarray
-    gone: np.ndarray
+    times_bare: np.ndarray
     deleted: np.ndarray
     sighted: np.ndarray
+    order_s: np.ndarray
     measured: np.ndarray
     diameter_m: np.ndarray
-    scatter_m: np.ndarray
     error_m: np.ndarray
+    covariance_m2: np.ndarray
 
     @classmethod
     def around(cls, store: Store, box_m: Box) -> "Known":
-        entries, histories = Ledger(store).near(box_m), defaultdict(list)
-        flights = {row["flight_id"]: row for row in store.select("flights", "merged_frames > 0")}
-        for row in store.select_in("history", "tree_id", (entry.tree_id for entry in entries)):
-            histories[row["tree_id"]].append(row)
+        ledger, flights = Ledger(store), {row["flight_id"]: row for row in store.select("flights")}
+        entries = ledger.near(box_m)
+        histories = ledger.histories(entry.tree_id for entry in entries)
         best = [best_sighting(histories[entry.tree_id], flights) or {} for entry in entries]
         return cls(
             np.array([entry.tree_id for entry in entries], int),
             np.array([entry.outline_m for entry in entries], object),
-            np.array([(entry.row or {}).get("status") == GONE for entry in entries], bool),
+            np.array(
+                [times_bare(histories[e.tree_id], flights) or (e.row or {}).get("status") == GONE for e in entries], int
+            ),
             np.array([entry.row is None for entry in entries], bool),
             np.array([bool(row) for row in best], bool),
+            np.array([flights[row["flight_id"]]["order_s"] if row else 0 for row in best], float),
             np.array([row.get("measured", True) for row in best], bool),  # as one that a person drew is
-            *(
-                np.array([row.get(c, 0) for row in best], float)
-                for c in ("diameter_m", "scatter_m", "position_error_m")
-            ),
+            *(np.array([row.get(column, 0) for row in best], float) for column in ("diameter_m", "position_error_m")),
+            np.array([[row.get(column, 0) for column in COVARIANCE] for row in best]).reshape(-1, 3)[
+                :, [[0, 2], [2, 1]]
+            ],
+        )
+
+    def standing(self, places: np.ndarray, order_s: float) -> np.ndarray:
+        """For `match_trees`. A later crown may be a successor. A deleted rock may come and go in the mask."""
+        doubtful = (places == BARE) | (self.order_s > order_s)
+        return np.select(
+            [(self.times_bare > 1) & ~self.deleted, self.times_bare > 0, doubtful],
+            [LONG_GONE, GONE_BEFORE, DOUBTFUL],
+            STANDING,
         )
 
 
@@ -67,69 +91,74 @@ def join_flight(store: Store, flight: Row, found: FlightMap, names: Sequence[str
     ledger, flight_id, trees, layers = Ledger(store), flight["flight_id"], found.trees, Layers(found, store.grid)
     ledger.adopt()
     merged = store.select("flights", "merged_frames > 0")
-    outdated = trees_of(store, max(merged, key=in_order)) if merged else set()  # their status is the newest flight's
-    earlier = _take_back(store, ledger, flight)
+    earlier, discarded = _take_back(store, ledger, flight)
 
     # Lay the flight on the archive, and match it tree by tree.
     box_m = shapely.total_bounds(layers.footprints_m()) + 2 * REACH_M * np.array([-1, -1, 1, 1])
     known = Known.around(store, box_m)
-    anchors = known.sighted & ~known.gone
+    anchors = known.sighted & (known.times_bare == 0)
     alignment = align(Spots.of(layers.outlines_m()), Spots.of(known.outline_m[anchors]))
     layers = layers.aligned(alignment)
     places = look_at_places(known.outline_m, layers.canopy())
-    own_m = trees.position_error_m / RADIUS_95 if anchors.any() and not alignment.found else trees.scatter_m
-    matches = match_trees(layers.outlines_m(), known.outline_m, (own_m, known.scatter_m), known.gone | (places == BARE))
-    fresh, again = matches < 0, matches[matches >= 0]
-    tree_ids = ledger.next_id() + np.cumsum(fresh) - 1
-    tree_ids[~fresh] = known.tree_id[again]
+    adrift_m = trees.position_error_m / RADIUS_95 * (anchors.any() and not alignment.found)
+    covariances_m2 = trees.covariance_m2 + np.eye(2) * adrift_m[:, None, None] ** 2, known.covariance_m2
+    matches = match_trees(
+        layers.outlines_m(), known.outline_m, covariances_m2, known.standing(places, flight["order_s"]), known.deleted
+    )
+    fresh, seen, again = matches < 0, matches >= 0, matches[matches >= 0]
+    lone = fresh & (trees.views == 1) & ~trees.measured
+    fresh[lone] = ~outvoted(layers.outlines_m()[lone], shapes_of(store.select_near("frames", box_m)))
+    tree_ids = (ledger.next_id() + np.cumsum(fresh) - 1) * fresh
+    tree_ids[seen] = known.tree_id[again]
 
     # A bare place proves nothing of a tree whose place was never certain.
-    flown = ~known.gone & ~known.deleted & np.not_equal(places, None)
+    flown, live = np.not_equal(places, None), (known.times_bare == 0) & ~known.deleted
     absent = flown & ~np.isin(known.tree_id, tree_ids)
     bare = absent & known.measured & (places == BARE)
-    believed = alignment.found and not too_many_gone(bare.sum(), (flown & known.measured).sum())
+    believed = alignment.found and not too_many_gone((bare & live).sum(), (flown & live & known.measured).sum())
     gone = bare & believed
 
     error_m = np.median(known.error_m[again]) if alignment.found and len(again) else 0
     for table, rows in layers.rows(flight_id, tree_ids, names, error_m).items():
-        store.insert(table, rows)
+        store.insert(table, [row for row in rows if row.get("tree_id") != 0])
     _record(store, flight_id, known.tree_id[absent], gone[absent])
-    comparable = trees.measured[~fresh] & (known.sighted & known.measured)[again]
+    comparable = trees.measured[seen] & (known.sighted & known.measured)[again]
     outcome = {
         "merged_frames": len(names),
         "aligned": alignment.found,
         "shift_east_m": round(alignment.shift_m.real, 2),
         "shift_north_m": round(alignment.shift_m.imag, 2),
-        "size_scatter": size_scatter(
-            trees.geometry.diameter_m[~fresh][comparable] / known.diameter_m[again][comparable]
-        ),
+        "size_scatter": size_scatter(trees.geometry.diameter_m[seen][comparable] / known.diameter_m[again][comparable]),
     }
-    store.update("flights", [flight | outcome])
+    store.update("flights", [{column: flight[column] for column in ("fid", "flown", "order_s", "ended")} | outcome])
     for later in (each for each in merged if in_order(each) > in_order(flight) and each["flight_id"] != flight_id):
         _ask_later_flight(store, later, tree_ids[fresh], layers.outlines_m()[fresh], trees.measured[fresh] & believed)
 
     ledger.discard_unfounded(earlier)
-    ledger.refresh(outdated | earlier | trees_of(store, flight))
+    fids = _same_rows(discarded, tree_ids[fresh], layers.outlines_m()[fresh])
+    ledger.refresh(mark_latest(store) | earlier | trees_of(store, flight), fids)
     link_register(store, box_m)
-    return Joined(*(int(each.sum()) for each in (fresh, ~fresh, absent & ~gone, gone, bare & ~gone)))
+    counted = fresh, ~known.deleted[again], live & absent & ~gone, live & gone, live & bare & ~gone
+    return Joined(*(int(each.sum()) for each in counted))
 
 
-def trees_of(store: Store, flight: Row) -> set[int]:
-    """Those on which a flight has a finding."""
-    rows = store.query("SELECT tree_id FROM history WHERE flight_id = ?", [flight["flight_id"]])
-    return {tree_id for (tree_id,) in rows}
+def _same_rows(discarded: list[Row], tree_ids: np.ndarray, outlines_m: np.ndarray) -> dict[int, int]:
+    """A provisional tree that is derived again keeps its `fid`, by which an unsaved edit in QGIS will look for it."""
+    exact = np.zeros((len(outlines_m), 2, 2)), np.zeros((len(discarded), 2, 2))
+    standing = np.full(len(discarded), STANDING)
+    matches = match_trees(outlines_m, shapes_of(discarded), exact, standing, standing != STANDING)
+    return {tree_id: discarded[at]["fid"] for tree_id, at in zip(tree_ids.tolist(), matches, strict=True) if at >= 0}
 
 
-def _take_back(store: Store, ledger: Ledger, flight: Row) -> set[int]:
-    """The trees that it had a finding on. Those whose IDs were final stay, to be matched again."""
+def _take_back(store: Store, ledger: Ledger, flight: Row) -> tuple[set[int], list[Row]]:
+    """The trees that it had a finding on, and the rows that went. Those whose IDs were final stay."""
     earlier = trees_of(store, flight)
     final = store.select("flights", "fid = ?", flight["fid"])[0]["ended"]
     for table in OF_A_FLIGHT:
         store.delete(table, "flight_id", [flight["flight_id"]])
-    if not final:
-        ledger.discard_unfounded(earlier)
+    discarded = [] if final else ledger.discard_unfounded(earlier)
     ledger.refresh(earlier)
-    return earlier
+    return earlier, discarded
 
 
 def _ask_later_flight(store: Store, later: Row, tree_ids: np.ndarray, outlines_m: np.ndarray, sure: np.ndarray) -> None:

@@ -10,7 +10,7 @@ from treescout.archive.alignment import Alignment
 from treescout.archive.canopy import Canopy
 from treescout.archive.identity import FOUND
 from treescout.archive.stores.base import Row, as_rows
-from treescout.archive.stores.schema import SIZES
+from treescout.archive.stores.schema import COVARIANCE, SIZES
 from treescout.archive.trees import FlightMap
 from treescout.edge.camera import footprint
 from treescout.edge.geodesy import MapGrid
@@ -48,7 +48,7 @@ class Layers:
                 "tree_id": tree_ids,
                 "finding": FOUND,
                 "measured": trees.measured,
-                "scatter_m": trees.scatter_m.round(2),
+                **{name: trees.covariance_m2[:, i, j].round(3) for name, (i, j) in COVARIANCE.items()},
                 "species": trees.species,
                 "confidence": trees.confidence.round(3),
                 "views": trees.views,

@@ -4,18 +4,21 @@ Edits need no trigger or plug-in to be noticed: each row is compared with its ba
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain
 
+import numpy as np
 import shapely
 
 from treescout.archive.identity import FOUND
-from treescout.archive.states import NOT_FLOWN, derive_state, in_order, measure_outline
+from treescout.archive.states import NOT_FLOWN, derive_state, measure_outline
 from treescout.archive.stores.base import Box, Row, Store, among
 from treescout.archive.stores.schema import DERIVED
 from treescout.edge.species import UNKNOWN
 
+IN_BOX = "x_m >= ? AND y_m >= ? AND x_m <= ? AND y_m <= ?"
+ORIGIN_M = 20.0
 EDITABLE = [column for column in DERIVED if column not in ("verified", "provisional")]
 BLANK = dict.fromkeys(DERIVED) | {"species": UNKNOWN, "views": 0, "verified": False, "provisional": False}
 
@@ -25,6 +28,7 @@ class Entry:
     tree_id: int
     row: Row | None  # None if a person has deleted it
     baseline: Row | None  # None if a person has drawn it
+    origin: Row | None = None  # if so, the baseline of the tree that it was split or pasted from, values and all
 
     @property
     def outline_m(self) -> shapely.Geometry | None:
@@ -34,12 +38,12 @@ class Entry:
 
     def kept(self) -> set[str]:
         """The columns whose values are a person's. Emptying one hands it back, as does unticking `verified`."""
-        row, baseline = self.row or {}, self.baseline or {}
+        row, baseline = self.row or {}, self.baseline or self.origin or {}
         kept = set(baseline.get("kept", "").split())
         if bool(row.get("verified")) != bool(baseline.get("verified")):
             kept = kept | {"species"} if row.get("verified") else kept - {"species"}
         kept |= {column for column in EDITABLE if row.get(column) != baseline.get(column)}
-        if row.get("geom") and _wkb(row["geom"]) != baseline.get("outline"):
+        if row.get("geom") and (self.origin or _wkb(row["geom"]) != baseline.get("outline")):
             kept.add("geom")
         return {column for column in kept if row.get(column) or row.get(column) == 0}
 
@@ -66,16 +70,24 @@ class Ledger:
             {row["tree_id"]: row for row in self._store.select_in(table, "tree_id", tree_ids)}
             for table in ("trees", "baselines")
         )
-        return [Entry(tree_id, rows.get(tree_id), baselines.get(tree_id)) for tree_id in tree_ids]
+        return [self.entry(tree_id, rows.get(tree_id), baselines.get(tree_id)) for tree_id in tree_ids]
+
+    def entry(self, tree_id: int, row: Row | None, baseline: Row | None) -> Entry:
+        if baseline or not row or row["lat"] is None or row["lon"] is None:
+            return Entry(tree_id, row, baseline)
+        xy_m = self._store.grid.to_map(np.array([row["lon"], row["lat"]]))
+        box_m = np.append(xy_m - ORIGIN_M, xy_m + ORIGIN_M).tolist()
+        origins = self._store.select("baselines", f"{IN_BOX} AND lat = ? AND lon = ?", *box_m, row["lat"], row["lon"])
+        return Entry(tree_id, row, None, next(iter(origins), None))
 
     def near(self, box_m: Box) -> list[Entry]:
         """With the deleted ones, so that finding them again does not bring them back."""
-        inside = "SELECT tree_id FROM baselines WHERE x_m >= ? AND y_m >= ? AND x_m <= ? AND y_m <= ?"
+        inside = f"SELECT tree_id FROM baselines WHERE {IN_BOX}"
         tree_ids = [tree_id for (tree_id,) in self._store.query(inside, [*map(float, box_m)])]
         tree_ids += [row["tree_id"] for row in self._store.select_near("trees", box_m) if row["tree_id"] is not None]
         return [entry for entry in self.entries(tree_ids) if entry.outline_m]
 
-    def discard_unfounded(self, tree_ids: Iterable[int]) -> None:
+    def discard_unfounded(self, tree_ids: Iterable[int]) -> list[Row]:
         """Remove those of these trees that no flight has found after all, unless a person has touched them."""
         tree_ids = set(tree_ids)
         history = self._store.select_in("history", "tree_id", tree_ids)
@@ -86,39 +98,53 @@ class Ledger:
             self._store.delete(table, "tree_id", untouched)
         assets = self._store.select_in("register", "tree_id", untouched)
         self._store.update("register", [{"fid": row["fid"], "tree_id": None, "sure": None} for row in assets])
+        removed = set(untouched)
+        return [entry.row for entry in unfounded if entry.row and entry.tree_id in removed]
 
-    def refresh(self, tree_ids: Iterable[int]) -> None:
-        """Bring these trees into line with their history, the register and their edits."""
+    def refresh(self, tree_ids: Iterable[int], fids: Mapping[int, int] | None = None) -> None:
+        """Bring these trees into line with their history, the register and their edits. `fids` are for new rows."""
         store, entries = self._store, self.entries(tree_ids)
-        tree_ids = [entry.tree_id for entry in entries]
         flights = {row["flight_id"]: row for row in store.select("flights", "merged_frames > 0")}
-        newest = max(flights.values(), key=in_order)["flight_id"] if flights else 0
-        assets = {row["tree_id"]: row for row in store.select_in("register", "tree_id", tree_ids)}
-        histories = defaultdict(list)
-        for row in store.select_in("history", "tree_id", tree_ids):
-            histories[row["tree_id"]].append(row)
-
-        added: dict[str, list[Row]] = {"trees": [], "baselines": []}
-        changed: dict[str, list[Row]] = {"trees": [], "baselines": []}
-        species = set()
+        assets, histories = self._assets(entries), self.histories(entry.tree_id for entry in entries)
+        rows, baselines = [], []
         for entry in entries:
-            state = derive_state(histories[entry.tree_id], flights, newest)
-            if entry.row is None and (entry.baseline or "geom" not in state):
-                continue
-            values, kept = self._merged(entry, state, assets.get(entry.tree_id))
-            species.add(values["species"])
-            for table, old, new in (
-                ("trees", entry.row, values),
-                ("baselines", entry.baseline, _baseline(values, kept)),
-            ):
-                if old is None:
-                    added[table].append({"tree_id": entry.tree_id, **new})
-                else:
-                    changed[table].append({"fid": old["fid"]} | {c: new[c] for c in new if new[c] != old[c]})
-        for table in added:
-            store.insert(table, added[table])
-            store.update(table, changed[table])
-        store.show_species(species)
+            state = derive_state(histories[entry.tree_id], flights)
+            if entry.row or (not entry.baseline and "geom" in state):
+                values, kept = self._merged(entry, state, assets.get(entry.tree_id))
+                fid = {"fid": fids[entry.tree_id]} if fids and entry.tree_id in fids and not entry.row else {}
+                rows.append((entry.row, {**fid, "tree_id": entry.tree_id, **values}))
+                baselines.append((entry.baseline, {"tree_id": entry.tree_id, **_baseline(values, kept)}))
+        self._write("trees", rows)
+        self._write("baselines", baselines)
+        store.show_species({new["species"] for _, new in rows})
+
+    def histories(self, tree_ids: Iterable[int]) -> dict[int, list[Row]]:
+        histories = defaultdict(list)
+        for row in self._store.select_in("history", "tree_id", tree_ids):
+            histories[row["tree_id"]].append(row)
+        return histories
+
+    def _write(self, table: str, pairs: list[tuple[Row | None, Row]]) -> None:
+        """Each row as it is, if it is there, and as it is to be."""
+        for numbered in (True, False):
+            self._store.insert(table, [new for old, new in pairs if old is None and ("fid" in new) == numbered])
+        changes = [{"fid": old["fid"]} | {c: new[c] for c in new if new[c] != old[c]} for old, new in pairs if old]
+        self._store.update(table, changes)
+
+    def _assets(self, entries: list[Entry]) -> dict[int, Row]:
+        """Each tree's entry in the register. A person may name another, or withdraw its species."""
+        linked = self._store.select_in("register", "tree_id", (entry.tree_id for entry in entries))
+        assets = {row["tree_id"]: row for row in linked}
+        for entry in entries:
+            row, baseline = entry.row or {}, entry.baseline or {}
+            unticked = row and baseline.get("verified") and not row["verified"]
+            if row.get("asset_id") and "asset_id" in entry.kept():
+                named = self._store.select("register", "asset_id = ?", row["asset_id"])
+                assets[entry.tree_id] = (named[0] | {"sure": True}) if named else {}
+            elif unticked and (asset := assets.get(entry.tree_id)) and "species" not in baseline["kept"].split():
+                asset["sure"] = False
+                self._store.update("register", [{"fid": asset["fid"], "sure": False}])
+        return assets
 
     def as_edited(self, entry: Entry) -> Row:
         """A row, with what a refresh would make of its edits alone."""

@@ -16,19 +16,21 @@ BEYOND_CROWN_M, SURE_BEYOND_M = 2.5, 0.5  # how far outside a crown its stem may
 MAX_RADIUS_M = 20.0
 
 
-def import_register(store: Store, assets: Sequence[Row]) -> None:
-    """Add these entries, in place of any with the same `asset_id`."""
+def import_register(store: Store, assets: Sequence[Row], *, replace: bool) -> None:
+    """Add these entries, in place of any with the same `asset_id`, or with `replace` in place of all."""
     with store.transaction():
-        ledger, known = Ledger(store), {row["asset_id"]: row for row in store.select("register")}
+        ledger, given = Ledger(store), {asset["asset_id"]: asset for asset in assets}
         ledger.adopt()
-        again = [(known[asset["asset_id"]], asset) for asset in assets if asset["asset_id"] in known]
-        moved = {"tree_id": None, "sure": None}
-        store.update(
-            "register",
-            [{"fid": old["fid"], **new, **(moved if old["geom"] != new["geom"] else {})} for old, new in again],
-        )
-        store.insert("register", [asset for asset in assets if asset["asset_id"] not in known])
-        ledger.refresh(old["tree_id"] for old, _ in again if old["tree_id"] is not None)
+        outdated = []
+        for old in store.select("register"):
+            new = given.get(old["asset_id"])
+            if new and (new["species"], new["geom"]) == (old["species"], old["geom"]):
+                del given[old["asset_id"]]
+            elif new or replace:
+                outdated.append(old)
+        store.delete("register", "fid", (old["fid"] for old in outdated))
+        store.insert("register", list(given.values()))
+        ledger.refresh(old["tree_id"] for old in outdated if old["tree_id"] is not None)
         for survey in sorted(store.select("survey"), key=lambda row: row["flight_id"]):
             link_register(store, survey["geom"].bounds)
 
@@ -46,35 +48,40 @@ def link_register(store: Store, box_m: Box) -> None:
     asset, tree = near_pairs(xy_m, crowns.xy_m, MAX_RADIUS_M)
     apart_m, radius_m = np.abs(xy_m[asset] - crowns.xy_m[tree]), np.nan_to_num(crowns.radius_m[tree])
 
-    # A crown takes a name only if a stem stands in it, and every stem that does has that name.
-    names = defaultdict(set)
-    for pair in np.flatnonzero(apart_m < radius_m + SURE_BEYOND_M):
-        names[tree[pair]].add(assets[asset[pair]]["species"])
-    taken = {row["tree_id"] for row in store.select_in("register", "tree_id", (row["tree_id"] for row in trees))}
-    free = np.array([row["tree_id"] not in taken for row in trees], bool)[tree]
+    # A crown takes a name only if a stem stands in it, and every stem that does has that name. A stem that also
+    # stands where a tree has gone may be of either.
+    gone, inside = np.array([row["status"] == GONE for row in trees], bool)[tree], apart_m < radius_m + SURE_BEYOND_M
+    names, torn = defaultdict(set), set(asset[inside & gone].tolist())
+    for pair in np.flatnonzero(inside):
+        names[trees[tree[pair]]["tree_id"]].add(None if asset[pair] in torn else assets[asset[pair]]["species"])
+    linked = store.select_in("register", "tree_id", (row["tree_id"] for row in trees))
+    taken = {row["tree_id"] for row in linked}
+    free = ~gone & np.array([row["tree_id"] not in taken for row in trees], bool)[tree]
     free &= np.array([row["tree_id"] is None for row in assets], bool)[asset] & (apart_m < radius_m + BEYOND_CROWN_M)
     pairs = np.flatnonzero(free)[one_to_one(asset[free], tree[free], (apart_m / (radius_m + BEYOND_CROWN_M))[free])]
-    links = [
-        {"fid": assets[a]["fid"], "tree_id": trees[t]["tree_id"], "sure": names[t] == {assets[a]["species"]}}
-        for a, t in zip(asset[pairs].tolist(), tree[pairs].tolist(), strict=True)
-    ]
-    store.update("register", links)
-    ledger.refresh(link["tree_id"] for link in links)
+    links = [(assets[asset[pair]], trees[tree[pair]]["tree_id"]) for pair in pairs]
+    links += [(row, row["tree_id"]) for row in linked if row["sure"] and len(names[row["tree_id"]]) > 1]
+    store.update(
+        "register", [{"fid": row["fid"], "tree_id": n, "sure": names[n] == {row["species"]}} for row, n in links]
+    )
+    ledger.refresh(tree_id for _, tree_id in links)
 
 
 def compare_register(store: Store) -> list[Row]:
     """Each entry, and each standing tree without one, with its `result`."""
     assets = sorted((row for row in store.select("register") if row["geom"]), key=lambda row: row["fid"])
-    listed = store.query("SELECT tree_id, species, lat, lon, status FROM trees WHERE tree_id IS NOT NULL ORDER BY 1")
-    standing = {tree_id: tuple(rest) for tree_id, *rest, status in listed if status != GONE}
+    listed = store.query("SELECT asset_id, tree_id, species, lat, lon, status FROM trees ORDER BY fid")
+    standing = [row[:-1] for row in listed if row[-1] != GONE]
+    # By the trees' own column, which a person may have corrected.
+    tree_ids, registered = {row[0]: row[1] for row in standing}, {row["asset_id"] for row in assets}
     stems_m = shapes_of(assets)
     flown = set(shapely.STRtree(stems_m).query(shapes_of(store.select("survey")), "contains")[1].tolist())
     lonlats = store.grid.to_lonlat(shapely.get_coordinates(stems_m)).round(8).tolist()
 
     rows = []
     for index, (asset, (lon, lat)) in enumerate(zip(assets, lonlats, strict=True)):
-        matched = standing.pop(asset["tree_id"], None)
-        result = MATCHED if matched else MISSING if index in flown or asset["tree_id"] else NOT_FLOWN
-        rows.append((result, asset["asset_id"], asset["tree_id"], asset["species"], lat, lon))
-    rows += [(NEW, None, tree_id, *rest) for tree_id, rest in standing.items()]
+        tree_id = tree_ids.get(asset["asset_id"])
+        result = MATCHED if tree_id else MISSING if index in flown or asset["tree_id"] else NOT_FLOWN
+        rows.append((result, asset["asset_id"], tree_id or asset["tree_id"], asset["species"], lat, lon))
+    rows += sorted(((NEW, *row) for row in standing if row[0] not in registered), key=lambda row: row[2] or 0)
     return [dict(zip(("result", "asset_id", "tree_id", "species", "lat", "lon"), row, strict=True)) for row in rows]

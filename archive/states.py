@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
 import numpy as np
 import shapely
@@ -33,12 +34,12 @@ def best_sighting(history: Sequence[Row], flights: Mapping[int, Row]) -> Row | N
     return max(sightings, key=lambda row: (bool(row["measured"]), in_order(flights[row["flight_id"]])), default=None)
 
 
-def derive_state(history: Sequence[Row], flights: Mapping[int, Row], newest: int) -> Row:
+def derive_state(history: Sequence[Row], flights: Mapping[int, Row]) -> Row:
     """The columns that flights can fill in."""
     history = sorted(history, key=lambda row: in_order(flights[row["flight_id"]]))
     sightings = [row for row in history if row["finding"] == FOUND]
     if not (outline := best_sighting(history, flights)):
-        return {"status": _status(history, 0, newest)}
+        return {"status": _status(history, flights)}
     named = [row for row in sightings if row["species"] != UNKNOWN] or sightings
     dates = [date for row in sightings if (date := flights[row["flight_id"]]["flown"])]
     model = flights[outline["flight_id"]]["model"]
@@ -50,7 +51,7 @@ def derive_state(history: Sequence[Row], flights: Mapping[int, Row], newest: int
         "confidence": named[-1]["confidence"],
         "views": sum(row["views"] for row in sightings),
         "height_m": next((row["height_m"] for row in reversed(sightings) if row["height_m"] is not None), None),
-        "status": _status(history, len(sightings), newest),
+        "status": _status(history, flights),
         "provisional": not any(flights[row["flight_id"]]["ended"] for row in sightings),
         "first_seen": dates[0][:10] if dates else None,
         "last_seen": dates[-1][:10] if dates else None,
@@ -76,17 +77,19 @@ def measure_outline(outline_m: shapely.Geometry, grid: MapGrid) -> Row:
     return {"lat": lat, "lon": lon, **{size: round(getattr(crown, size).item(), 3) for size in SIZES}}
 
 
-def _status(history: Sequence[Row], sightings: int, newest: int) -> str:
-    for row in reversed(history):
-        if row["finding"] == BARE:
-            return GONE
-        if row["finding"] == FOUND:
-            break
-    if not history or history[-1]["flight_id"] != newest:
-        return NOT_FLOWN
-    if history[-1]["finding"] != FOUND:
-        return NOT_SEEN
-    return NEW if sightings == 1 else SEEN_AGAIN
+def times_bare(history: Sequence[Row], flights: Mapping[int, Row]) -> int:
+    """How many flights have found its place bare since it was last found."""
+    newest_first = sorted(history, key=lambda row: in_order(flights[row["flight_id"]]), reverse=True)
+    return sum(row["finding"] == BARE for row in takewhile(lambda row: row["finding"] != FOUND, newest_first))
+
+
+def _status(history: Sequence[Row], flights: Mapping[int, Row]) -> str:
+    if times_bare(history, flights):
+        return GONE
+    latest = {row["finding"] for row in history if flights[row["flight_id"]]["latest"]}
+    if FOUND not in latest:
+        return NOT_SEEN if latest else NOT_FLOWN
+    return NEW if sum(row["finding"] == FOUND for row in history) == 1 else SEEN_AGAIN
 
 
 def _growth_m(first: Row, last: Row, flights: Mapping[int, Row]) -> float | None:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
 from treescout.archive.facts import copy_facts, find_flight, holds_all_facts
-from treescout.archive.joining import Joined, join_flight, trees_of
+from treescout.archive.joining import Joined, join_flight
 from treescout.archive.ledger import Ledger
+from treescout.archive.rounds import mark_latest, trees_of
 from treescout.archive.stores.base import Row, Store
 from treescout.archive.trees import FlightMap, derive_map
 from treescout.edge.buffer import Buffer
@@ -52,7 +53,14 @@ def sync_flight(
                 flight = _flight(store, buffer)
                 if flight["merged_frames"] < len(names):  # or another process has got there first
                     dated = _dated(store, flight, buffer, flown)
-                    joined = join_flight(store, flight | dated | {"ended": ended}, found, names)
+                    joined = join_flight(
+                        store, flight | dated | {"ended": bool(ended or flight["ended"])}, found, names
+                    )
+    if flown and not joined:
+        with store.transaction():
+            flight = _flight(store, buffer)
+            store.update("flights", [{"fid": flight["fid"], **_dated(store, flight, buffer, flown)}])
+            Ledger(store).refresh(mark_latest(store) | trees_of(store, flight))
     if ended:
         end_flight(store, buffer)
     return replace(_describe(_flight(store, buffer)), joined=joined)

@@ -36,7 +36,7 @@ class Trees:
     views: np.ndarray
     height_m: np.ndarray
     position_error_m: np.ndarray
-    scatter_m: np.ndarray  # one standard deviation of its place against the flight's other trees
+    covariance_m2: np.ndarray  # 2 x 2: of its place against the flight's other trees
     measured: np.ndarray  # whether one frame holds all of its crown, and enough others fix its distance
 
     def __len__(self) -> int:
@@ -63,8 +63,8 @@ def derive_map(buffer: Buffer, grid: MapGrid, head: SpeciesHead) -> FlightMap:
     lonlat = grid.to_lonlat(geometry.centre_m)
     species, confidence = head.name(_vote(buffer, flight, merged, head)[real], lonlat)
     map_error_m = quantile_of_each(merged.owner, flight.map_error_m, 0.5, len(views))
-    scatter_m = np.sqrt(np.linalg.eigvalsh(merged.covariance[real, :2, :2])[:, -1])
-    error_m = RADIUS_95 * np.hypot(scatter_m, map_error_m[real])
+    covariance_m2 = merged.covariance[real, :2, :2]
+    error_m = RADIUS_95 * np.sqrt(np.linalg.eigvalsh(covariance_m2)[:, -1] + map_error_m[real] ** 2)
     placed = (views[real] >= SEVERAL_VIEWS) | isinstance(flight.sightings[0].placement, Orthographic)
     measured = placed & (np.bincount(merged.owner, flight.whole)[real] > 0)
     trees = Trees(
@@ -76,7 +76,7 @@ def derive_map(buffer: Buffer, grid: MapGrid, head: SpeciesHead) -> FlightMap:
         views[real],
         height_m[real],
         error_m,
-        scatter_m,
+        covariance_m2,
         measured,
     )
     tree_of_crown = np.where(real, np.cumsum(real) - 1, -1)[merged.owner]

@@ -123,6 +123,7 @@ def multiply(archive):
     with open_archive(archive) as store:
         tables = ("flights", "trees", "baselines", "history", "observations", "canopy", "survey", "frames")
         originals = {table: store.select(table) for table in tables}
+        store.query("UPDATE flights SET latest = ?", [False])
         for copy in range(1, COPIES + 1):
             move_m, more = SIDE_M * np.array(divmod(copy, 14)), copy * len(originals["trees"])
             with store.transaction():
@@ -133,7 +134,7 @@ def multiply(archive):
                     for index, row in enumerate(rows):
                         row |= {c: row[c] + by for c, by in (("tree_id", more), ("flight_id", copy)) if c in row}
                         row |= {"geom": moved_m[index]} if "geom" in row else {}
-                        row |= {"uuid": str(copy)} if table == "flights" else {}
+                        row |= {"uuid": str(copy), "latest": copy == COPIES} if table == "flights" else {}
                         row |= {"status": "not flown"} if "status" in row and copy < COPIES else {}
                         if table == "baselines":  # which follows `trees`
                             row |= {"x_m": row["x_m"] + move_m[0], "y_m": row["y_m"] + move_m[1]}

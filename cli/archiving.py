@@ -57,11 +57,12 @@ def import_(
     species_column: Annotated[str | None, Option(metavar="NAME", help="If it has no usual name.")] = None,
     crs: Crs = None,
     layer: Annotated[str | None, Option(metavar="NAME", help="If the file has several.")] = None,
+    replace: Annotated[bool, Option("--replace", help="Remove the entries that this file lacks.")] = False,
 ) -> None:
     """Import a tree register, and match it to the trees."""
     _show_results(
         workflows.import_register(
-            archive, register, id_column=id_column, species_column=species_column, crs=crs, layer=layer
+            archive, register, id_column=id_column, species_column=species_column, crs=crs, layer=layer, replace=replace
         )
     )
     typer.echo("`treescout archive compare` lists them.")

@@ -14,6 +14,7 @@ from treescout import workflows
 from treescout.cli import archiving, modelling
 from treescout.cli.console import progress_bars, show_summary, stop_on_signal
 from treescout.cli.options import ConfigFile, EngineOption, Engines, Model, Out, PrecisionOption, Precisions
+from treescout.cli.passwords import hide_password
 from treescout.cli.tables import show_benchmark, show_built, show_findings
 from treescout.edge.engines.errors import EngineError
 from treescout.edge.errors import InputError, StoppedError
@@ -161,7 +162,7 @@ def main() -> None:
     logging.basicConfig(format="%(message)s", level=logging.ERROR)
     logging.getLogger("treescout").setLevel(logging.INFO)
     try:
-        app()
+        app([*map(hide_password, sys.argv[1:])])
     except InputError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)

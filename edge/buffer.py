@@ -55,11 +55,11 @@ class Buffer:
         access = "mode=rw" if write else "immutable=1" if copied else "mode=ro"
         self._db = sqlite3.connect(f"{path.resolve().as_uri()}?{access}", uri=True)
         try:
-            self._db.execute(f"PRAGMA writable_schema = {copied}")  # or a file that was cut short would not open
+            torn = copied and not is_whole(self._db)
+            self._db.execute(f"PRAGMA writable_schema = {torn}")  # or a file that was cut short would not open
             self._check_format()
-            if copied and not is_whole(self._db):
+            if torn:
                 self._db, self.torn = self._salvaged(write), True
-            self._db.execute("PRAGMA writable_schema = OFF")
         except BaseException:
             self._db.close()
             raise
@@ -144,8 +144,11 @@ class Buffer:
         crs = self.facts().get("crs")
         return MapGrid(CRS(crs)) if crs else None
 
+    def head_row(self) -> dict[str, Any]:
+        return dict(zip(("card", "layer"), self._db.execute("SELECT * FROM head").fetchone(), strict=True))
+
     def head(self) -> SpeciesHead:
-        stored, layer = self._db.execute("SELECT * FROM head").fetchone()
+        stored, layer = self.head_row().values()
         card = HeadCard.model_validate_json(stored)
         weights = np.frombuffer(layer, "<f4").reshape(len(card.species), -1)
         return SpeciesHead(card, weights[:, :-1], weights[:, -1])

@@ -73,7 +73,7 @@ def staged(path: Path) -> Iterator[Path]:
     """A place to write a file or folder that appears at `path` whole, or not at all."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(mkdtemp(prefix=PARTIAL, dir=path.parent))
+    scratch = Path(mkdtemp(prefix=f"{PARTIAL}{path.name[:40]}-", dir=path.parent))
     try:
         draft = scratch / path.name
         yield draft

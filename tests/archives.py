@@ -101,7 +101,14 @@ def contents(archive):
     """Every row of every table, but for the numbers that a database gives rows by itself."""
 
     def plain(value):
-        return value.wkb if isinstance(value, shapely.Geometry) else int(value) if isinstance(value, bool) else value
+        """SQLite has no booleans, and no negative zero."""
+        return (
+            value.wkb
+            if isinstance(value, shapely.Geometry)
+            else value + 0
+            if isinstance(value, bool | float)
+            else value
+        )
 
     with open_archive(archive) as store:
         return {

@@ -63,8 +63,8 @@ def kill_repeatedly(source, config, folder, kills, seed):
     seconds = run(source, folder / "unbroken", config=config, **ENGINE).seconds
     whole, rng, fell = records(folder / "unbroken/buffer.sqlite"), np.random.default_rng(seed), Counter()
     while fell.total() < kills:
-        out, committed = folder / f"after{fell.total()}", 0
-        while fell.total() < kills and not (out / "summary.json").exists():
+        out, committed, landings = folder / f"after{fell.total()}", 0, fell["landing"]
+        while fell.total() < kills and fell["landing"] < landings + 2 and not (out / "summary.json").exists():
             ours, theirs = processes.Pipe(duplex=False)
             child = processes.Process(target=_child, args=(source, out, config, theirs))
             child.start()
@@ -72,7 +72,7 @@ def kill_repeatedly(source, config, folder, kills, seed):
             if committed < len(whole) and rng.random() < 0.8:
                 ours.poll(60)  # so that most kills fall in the loop, and not in the start-up
             time.sleep(
-                rng.uniform(0, seconds.loop / 3 if committed < len(whole) else seconds.startup + 2 * seconds.sync)
+                rng.uniform(0, seconds.loop / 5 if committed < len(whole) else seconds.startup + 2 * seconds.sync)
             )
             child.kill()
             child.join()

@@ -39,8 +39,9 @@ def import_register(
     species_column: str | None = None,
     crs: str | None = None,
     layer: str | None = None,
+    replace: bool = False,
 ) -> list[Row]:
-    """Add a register's entries, in place of any with the same IDs, and compare it with the trees."""
+    """Add a register's entries, in place of any with the same IDs or with `replace` of all, and compare."""
     found = imports.read_register(
         Path(file), id_column=id_column, species_column=species_column, crs=_crs(crs), layer=layer
     )
@@ -49,13 +50,14 @@ def import_register(
             middle = found.lonlats[middle_place(found.lonlats.tolist())].tolist()
             found.rows(grid := MapGrid.around(*middle))  # a bad one must not leave an empty archive behind
             store.create(grid, middle)
-        register.import_register(store, found.rows(store.grid))
-        return register.compare_register(store)
+        register.import_register(store, found.rows(store.grid), replace=replace)
+        with store.reading():
+            return register.compare_register(store)
 
 
 def compare_register(archive: Archive, *, out: Path | str | None = None) -> list[Row]:
     """The register's entries and the trees that it lacks, each with its `result`. `out` is a CSV file for them."""
-    with open_archive(archive) as store:
+    with open_archive(archive) as store, store.reading():
         if not store.number("SELECT count(*) FROM register"):
             raise InputError(f"{store.name} has no register; `treescout archive import` reads one")
         rows = register.compare_register(store)
@@ -66,14 +68,14 @@ def compare_register(archive: Archive, *, out: Path | str | None = None) -> list
 
 def summarise_archive(archive: Archive) -> Inventory:
     """The standing trees, by species and by crown diameter."""
-    with open_archive(archive) as store:
+    with open_archive(archive) as store, store.reading():
         trees = inventory.current_trees(store)
     return Inventory(inventory.by_species(trees), inventory.by_size(trees))
 
 
 def screen_asymmetric(archive: Archive, *, min_ratio: float = 1.5, out: Path | str | None = None) -> list[Row]:
     """The standing crowns whose major diameter is at least `min_ratio` times their minor one."""
-    with open_archive(archive) as store:
+    with open_archive(archive) as store, store.reading():
         rows = [{column: row[column] for column in SCREENED} for row in inventory.asymmetric(store, min_ratio)]
     if out:
         exports.export_table(rows, SCREENED, Path(out))
@@ -83,15 +85,16 @@ def screen_asymmetric(archive: Archive, *, min_ratio: float = 1.5, out: Path | s
 def export_archive(archive: Archive, file: Path | str, *, crs: str | None = None, with_gone: bool = False) -> int:
     """Write the trees in the format that the file's suffix names, and return how many there are."""
     wanted = _crs(crs)
-    with open_archive(archive) as store:
+    with open_archive(archive) as store, store.reading():
         trees = inventory.current_trees(store, with_gone=with_gone)
-        exports.export_trees(trees, store.grid.crs, Path(file), wanted)
+        own = store.grid.crs
+    exports.export_trees(trees, own, Path(file), wanted)
     return len(trees)
 
 
 def trace_tree(archive: Archive, tree_id: int, *, crops: Path | str | None = None) -> Trace:
     """A tree's record, history and best crops. `crops` is a folder to save those in."""
-    with open_archive(archive) as store:
+    with open_archive(archive) as store, store.reading():
         trace = inventory.trace(store, tree_id)
     if crops:
         require_unused(Path(crops))

@@ -41,8 +41,8 @@ def flight_buffer(out: Path, facts: dict[str, str], head: SpeciesHead) -> Iterat
     """A new buffer, or the one that a run with the same facts left. One that gets no frame is removed again."""
     path = out / BUFFER
     for name in (BUFFER, TREES, SUMMARY):
-        for draft in out.glob(f"{PARTIAL}*/{name}"):  # of a run that was killed
-            shutil.rmtree(draft.parent)
+        for scratch in out.glob(f"{PARTIAL}{name}-*"):  # of a run that was killed
+            shutil.rmtree(scratch)
     if path.exists():
         with closing(Buffer(path)) as earlier:
             known, used = earlier.facts(), bool(earlier.frame_names())

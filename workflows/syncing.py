@@ -74,6 +74,8 @@ def sync(
             raise InputError("there is no frame to sync yet")
         return results
 
+    for name in (each for each in names if not each.exists()):
+        log.warning("%s does not exist yet. Waiting for it.", name)
     complaint = ""
     while not stop.is_set():
         started_s = time.monotonic()
@@ -131,8 +133,6 @@ def _paths(names: Names) -> list[Path]:
 def _find(names: Sequence[Path], *, may_come: bool) -> list[Path]:
     found = []
     for name in names:
-        if "@" in str(name) and not name.exists():
-            raise InputError("a BUFFER does not exist; if that is the archive's URL, it goes after its option")
         inside = sorted(name.rglob(BUFFER)) if name.is_dir() else [name] * name.exists()
         inside = [path for path in inside if not any(part.startswith(PARTIAL) for part in path.parts)]
         if not inside and not may_come:

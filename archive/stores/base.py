@@ -40,6 +40,10 @@ class Store(ABC):
         """All or nothing, and with no other writer in between."""
 
     @abstractmethod
+    def reading(self) -> AbstractContextManager[None]:
+        """One steady view, whatever is synced meanwhile."""
+
+    @abstractmethod
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         """Run a statement with `?` for its values."""
 
@@ -67,6 +71,12 @@ class Store(ABC):
             raise InputError(f"there is no archive at {self.name}; `treescout sync` makes one")
         if (version := int(self.setting("format") or 0)) > FORMAT_VERSION:
             raise InputError(f"{self.name} has archive format {version}, which needs a newer TreeScout")
+        try:
+            self.select("trees", "1 = 0")
+        except UnreachableError:
+            raise
+        except InputError as error:
+            raise InputError(f"{error}. If a column of `trees` was removed or renamed, put it back") from None
 
     @cached_property
     def grid(self) -> MapGrid:
@@ -87,7 +97,13 @@ class Store(ABC):
         found = self.query(f"SELECT {', '.join(columns)} FROM {table} WHERE {where}", values)
         rows = [dict(zip(columns, row, strict=True)) for row in found]
         if TABLES[table].geometry:
-            for row, shape in zip(rows, self._decode([row["geom"] for row in rows]), strict=True):
+            try:
+                shapes = self._decode([row["geom"] for row in rows])
+            except NotImplementedError as error:
+                raise InputError(
+                    f"{self.name} has a curved outline in `{table}`; convert it to straight segments"
+                ) from error
+            for row, shape in zip(rows, shapes, strict=True):
                 row["geom"] = shape
         return rows
 

@@ -62,6 +62,14 @@ class GeoPackage(Store):
             self._written.clear()
             self._db.rollback()
 
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        self.query("BEGIN")
+        try:
+            yield
+        finally:
+            self._db.rollback()
+
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         with self._explained():
             return self._db.execute(sql, values).fetchall()

@@ -71,6 +71,12 @@ class PostGis(Store):
             with suppress(psycopg.Error):
                 self._db.rollback()
 
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        with self._explained(), self._db.transaction():
+            self.query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield
+
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         with self._explained():
             cursor = self._db.execute(sql.replace("?", "%s"), values, prepare=False)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 FORMAT_VERSION = 1
 SIZES = ("area_m2", "diameter_m", "major_m", "minor_m", "perimeter_m", "perimeter_edge_m")
+COVARIANCE = {"east_m2": (0, 0), "north_m2": (1, 1), "east_north_m2": (0, 1)}  # of a place, against its neighbours'
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,14 @@ def _facts(*key: str, **columns: type) -> Table:
 TABLES = {
     "trees": Table({"tree_id": int, **DERIVED, "note": str}, "Polygon", key=("tree_id",)),
     "history": Table(
-        {"tree_id": int, "flight_id": int, "finding": str, "measured": bool, "scatter_m": float, **_MEASURED},
+        {
+            "tree_id": int,
+            "flight_id": int,
+            "finding": str,
+            "measured": bool,
+            **dict.fromkeys(COVARIANCE, float),
+            **_MEASURED,
+        },
         "Polygon",
         key=("tree_id", "flight_id"),
         indexed=("flight_id",),
@@ -56,11 +64,15 @@ TABLES = {
         indexed=("flight_id", "tree_id"),
     ),
     "canopy": Table({"area_m2": float, "flight_id": int}, "Polygon", indexed=("flight_id",)),
-    "survey": Table({"area_m2": float, "canopy_m2": float, "canopy_cover": float, "flight_id": int}, "MultiPolygon"),
+    "survey": Table(
+        {"area_m2": float, "canopy_m2": float, "canopy_cover": float, "flight_id": int},
+        "MultiPolygon",
+        indexed=("flight_id",),
+    ),
     "flights": Table(
         {"flight_id": int, "uuid": str, "flown": str, "ended": bool, "model": str, "backbone": str}
         | {"frames": int, "merged_frames": int, "aligned": bool, "shift_east_m": float, "shift_north_m": float}
-        | {"size_scatter": float, "order_s": float, "facts": str},
+        | {"latest": bool, "size_scatter": float, "order_s": float, "facts": str},
         key=("uuid",),
     ),
     "register": Table(
@@ -85,6 +97,7 @@ TABLES = {
     "fact_links": _facts("earlier", later=str, earlier=str, motion=bytes, anchors=bytes),
     "fact_views": _facts("crown", crown=int, embedding=bytes, crop=bytes),
     "fact_seals": _facts(crc=int),
+    "fact_head": Table({"flight_id": int, "card": str, "layer": bytes}, key=("flight_id",), layer=False),
     "fact_skipped": Table(
         {"flight_id": int, "name": str, "reason": str, "count": int}, key=("flight_id", "name"), layer=False
     ),

@@ -1,7 +1,6 @@
 """The styles with which QGIS opens a GeoPackage's layers."""
 
 import colorsys
-import zlib
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -14,6 +13,7 @@ COLUMNS: dict[str, type] = {
     "useAsDefault": bool,
     **dict.fromkeys(("description", "owner", "ui", "update_time"), str),
 }
+GOLDEN_TURN = 0.382  # keeps hues apart, however many there are
 GREY, CLEAR = "170,170,170,200", "0,0,0,0"
 # Fill and line. They lie under or over the trees, and must not hide them.
 BACKDROPS = {
@@ -33,11 +33,13 @@ def defaults() -> list[Row]:
 
 
 def by_species(species: Sequence[str]) -> str:
-    """A species has the same colour in every archive. A tree that is gone is only an outline."""
+    """Colours follow the order of `species`, so adding one changes no other. A tree that is gone is only an outline."""
     root, renderer = _renderer("categorizedSymbol")
     renderer.set("attr", "if(\"status\" = 'gone', '(gone)', \"species\")")
     categories, symbols = SubElement(renderer, "categories"), SubElement(renderer, "symbols")
-    named = [(name, name, _colour(name)) for name in sorted(set(species) - {UNKNOWN})]
+    named = sorted(
+        (name, name, _colour(number)) for number, name in enumerate(species) if name != UNKNOWN and name.isprintable()
+    )
     rest = [(UNKNOWN, UNKNOWN, GREY), ("(gone)", "gone", CLEAR), ("", "other", "255,255,255,200")]
     for number, (value, label, fill) in enumerate(named + rest):
         SubElement(categories, "category", value=value, label=label, symbol=str(number), render="true")
@@ -63,8 +65,6 @@ def _symbol(symbols: Element, number: int, fill: str, line: str) -> None:
         SubElement(options, "Option", name=name, value=value, type="QString")
 
 
-def _colour(species: str) -> str:
-    turn, shade = divmod(zlib.crc32(species.encode()) % 1080, 3)
-    return ",".join(
-        [*(str(round(255 * each)) for each in colorsys.hsv_to_rgb(turn / 360, 0.7, 1 - 0.2 * shade)), "220"]
-    )
+def _colour(number: int) -> str:
+    rgb = colorsys.hsv_to_rgb((0.3 + number * GOLDEN_TURN) % 1, 0.7, 1 - 0.2 * (number % 3))
+    return ",".join([*(str(round(255 * each)) for each in rgb), "220"])

@@ -1,8 +1,10 @@
 """People's work survives. Debian's GDAL makes the edits, as it does for QGIS."""
 
 import subprocess
+from dataclasses import replace
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 import shapely
 
@@ -105,3 +107,50 @@ def test_an_edit_through_us_can_be_taken_back(archive, tmp_path):
     ):
         with pytest.raises(InputError, match=cause):
             edit_tree(archive, tree_id, **edit)
+
+
+def sql(archive, statement, *values):
+    with open_archive(archive) as store, store.transaction():
+        store.query(statement, values)
+
+
+def test_an_edit_that_is_saved_after_a_further_sync_reaches_its_tree(archive, tmp_path):
+    whole = survey(tmp_path / "a", WOOD)
+    sync(cut_short(whole, tmp_path / "piece", 2), archive)
+    opened = tree_at(archive, WOOD.on_map(20))
+    sync(whole, archive)
+    sql(archive, "UPDATE trees SET note = 'late' WHERE fid = ?", opened["fid"])
+    assert tree_at(archive, WOOD.on_map(20))["note"] == "late"
+
+
+def test_a_tree_that_is_drawn_afresh_takes_over_from_the_deleted_one(tmp_path):
+    archive = tmp_path / "a.gpkg"
+    sync(survey(tmp_path / "a", WOOD), archive)
+    old = tree_at(archive, WOOD.on_map(9))
+    edit_tree(archive, old["tree_id"], delete=True)
+    with open_archive(archive) as store, store.transaction():
+        store.insert("trees", [{"geom": shapely.affinity.translate(old["geom"], 0.5), "note": "mine"}])
+    sync(survey(tmp_path / "b", WOOD), archive)
+    assert [tree_at(archive, WOOD.on_map(9))[each] for each in ("note", "views")] == ["mine", 1]
+
+
+def test_a_sapling_appears_where_a_deleted_tree_was_felled(tmp_path):
+    archive, small = tmp_path / "a.gpkg", replace(WOOD, radius_m=WOOD.radius_m * (1 - 0.4 * (np.arange(64) == 9)))
+    sync(survey(tmp_path / "a", WOOD), archive)
+    edit_tree(archive, tree_at(archive, WOOD.on_map(9))["tree_id"], delete=True)
+    sync([survey(tmp_path / "b", WOOD.without([9])), survey(tmp_path / "c", small)], archive)
+    assert tree_at(archive, WOOD.on_map(9))["status"] == "new"
+
+
+def test_a_pasted_tree_keeps_what_was_typed_and_no_guess_of_the_models(tmp_path):
+    archive = tmp_path / "a.gpkg"
+    sync(survey(tmp_path / "a", WOOD), archive)
+    for table in ("history", "trees", "baselines"):  # as if the model had named them
+        sql(archive, f"UPDATE {table} SET species = 'Acer', confidence = 0.9")
+    source = {column: value for column, value in trees(archive)[1].items() if column not in ("fid", "tree_id")}
+    copies = [source | {"geom": shapely.affinity.translate(source["geom"], -20 * n)} for n in (1, 2)]
+    with open_archive(archive) as store, store.transaction():
+        store.insert("trees", [copies[0], copies[1] | {"species": "Tilia", "height_m": 21.0}])
+    sync(survey(tmp_path / "b", WOOD), archive)
+    found = [[trees(archive)[n][each] for each in ("species", "verified", "height_m")] for n in (1, 65, 66)]
+    assert found == [["Acer", False, None], ["unknown", False, None], ["Tilia", True, 21]]

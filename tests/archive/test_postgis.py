@@ -96,3 +96,12 @@ def test_the_command_takes_libpqs_own_settings(database, tmp_path):
         "sync", survey(tmp_path / "a", WOOD), "--to", database.replace(f":{parts.password}", ""), **options
     ) as process:
         assert "64 new, 0 seen again" in process.communicate(timeout=120)[0]
+
+
+@pytest.mark.parametrize(
+    "url", ["postgresql://me:hun@ter2@127.0.0.1/db", "--to=postgres://127.0.0.1/db?password=hunter2"]
+)
+def test_a_misplaced_url_is_repeated_without_its_password(url):
+    with running("archive", "compare", "a.gpkg", "--", url, stderr=subprocess.PIPE) as process:
+        message = process.communicate(timeout=120)[1]
+    assert ("127.0.0.1/db" in message, "hun" in message, "ter2" in message) == (True, False, False)

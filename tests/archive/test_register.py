@@ -124,6 +124,23 @@ def test_a_crown_over_two_kinds_of_stem_stays_unknown(buffer, tmp_path):
     assert (tree["asset_id"], tree["species"]) == ("1", "unknown")
 
 
+def test_a_register_can_be_corrected_and_replaced(buffer, tmp_path):
+    archive, file = tmp_path / "a.gpkg", tmp_path / "r.csv"
+    sync(buffer, archive)
+    names = ("Acer rubrum", "acer  Rubrum", "Acer rubrum", "N/A")
+    file.write_text(
+        "id,species,x,y\n" + "".join(f"{n},{name},{{}},{{}}\n".format(*WOOD.on_map(n)) for n, name in enumerate(names))
+    )
+    import_register(archive, file, crs="EPSG:32632")
+    first = [tree_at(archive, WOOD.on_map(n)) for n in range(4)]
+    assert [(row["species"], row["verified"]) for row in first] == [("Acer rubrum", True)] * 3 + [("unknown", False)]
+
+    edit_tree(archive, first[0]["tree_id"], species="")
+    assert trees(archive)[first[0]["tree_id"]]["species"] == "unknown"
+    assert results(import_register(archive, write_table(file), replace=True)) == RESULTS
+    assert trees(archive)[first[1]["tree_id"]]["asset_id"] is None
+
+
 def test_the_screen_finds_a_lopsided_crown(buffer, tmp_path):
     archive = tmp_path / "a.gpkg"
     sync(buffer, archive)

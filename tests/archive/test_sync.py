@@ -66,10 +66,31 @@ def test_a_sapling_in_a_felled_trees_place_is_another_tree(tmp_path):
     assert statuses(archive) == {"seen again": 63, "new": 1, "gone": 1}
 
 
+def test_a_place_that_was_twice_bare_gives_its_id_to_no_successor(tmp_path):
+    for number, wood in enumerate([WOOD, WOOD.without([9]), WOOD.without([9]), WOOD]):
+        sync(survey(tmp_path / str(number), wood), tmp_path / "a.gpkg")
+    assert statuses(tmp_path / "a.gpkg") == {"seen again": 63, "new": 1, "gone": 1}
+
+
+def test_a_days_flights_over_different_ground_are_one_survey(tmp_path):
+    archive, west = tmp_path / "a.gpkg", survey(tmp_path / "west", WOOD)
+    sync(west, archive, flown=datetime(2026, 6, 1, 9))
+    sync(survey(tmp_path / "east", WOOD, shift_m=(200, 0)), archive, flown=datetime(2026, 6, 1, 10))
+    assert statuses(archive) == {"new": 128}
+    sync(west, archive, flown=datetime(2025, 6, 1))
+    assert statuses(archive) == {"new": 64, "not flown": 64}
+
+
 def test_a_flight_that_sees_few_trees_fells_none(tmp_path):
     sync(survey(tmp_path / "summer", WOOD), tmp_path / "a.gpkg")
     sync(survey(tmp_path / "winter", WOOD.without(range(50))), tmp_path / "a.gpkg")
     assert statuses(tmp_path / "a.gpkg") == {"seen again": 14, "not seen": 50}
+
+
+def test_a_large_shift_is_not_taken_for_a_small_one(tmp_path):
+    sync(survey(tmp_path / "a", WOOD), tmp_path / "a.gpkg")
+    sync(survey(tmp_path / "b", WOOD, shift_m=(17, 5)), tmp_path / "a.gpkg")
+    assert statuses(tmp_path / "a.gpkg") == {"seen again": 64}
 
 
 def test_a_plantation_is_not_shifted_by_a_row(tmp_path):
@@ -149,7 +170,9 @@ def test_a_flight_that_was_cut_off_is_provisional_until_it_is_ended(tmp_path):
     sync(tmp_path / "part", archive, ended=True)
     final = trees(archive)
     assert {row["provisional"] for row in final.values()} == {False}
-    sync(whole, archive)
+    for buffer in (cut_short(whole, tmp_path / "more", 3), whole):
+        sync(buffer, archive)
+        assert {row["provisional"] for row in trees(archive).values()} == {False}
     assert {tree_id: trees(archive)[tree_id] for tree_id in final} == final
 
 
