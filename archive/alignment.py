@@ -12,6 +12,7 @@ BIN_M, SCATTER_M, INLIER_M = 0.25, 0.6, 1.5
 LOG_SIZE_SIGMA = 0.3
 LIKELY_SHIFT_M = 6.0  # in a plantation, many shifts fit, and the least is taken
 MIN_INLIERS, CHANCE_SIGMAS = 4, 4.0
+BROAD_SUPPORT = 0.3  # of the new trees
 TURN_SIGMA = 0.02  # of a whole flight, in radians, and likewise of its scale
 REFINEMENTS = 4
 NEIGHBOURS = 15
@@ -71,9 +72,13 @@ def align(new: Spots, known: Spots) -> Alignment:
         stiffness = weights @ np.abs(arms_m) ** 2 + (SCATTER_M / TURN_SIGMA) ** 2
         turn = complex(weights @ (arms_m.conj() * (offsets_m - shift_m)) / stiffness)
         alignment = Alignment(True, shift_m, turn, pivot_m)
+    inliers = int((misses_m < INLIER_M).sum())
     support, chance = alike[misses_m < INLIER_M].sum(), alike.sum() * (INLIER_M / REACH_M) ** 2
-    convincing = (misses_m < INLIER_M).sum() >= MIN_INLIERS and support > chance + CHANCE_SIGMAS * np.sqrt(chance)
-    return alignment if convincing else Alignment()
+    convincing = inliers >= MIN_INLIERS and support > chance + CHANCE_SIGMAS * np.sqrt(chance)
+    # Two flights that only touch could always be pushed together by a row.
+    hull_m = shapely.convex_hull(shapely.multipoints(_plane(new.xy_m)))
+    shared = shapely.contains_xy(hull_m, *_plane(known.xy_m).T).sum() >= MIN_INLIERS
+    return alignment if convincing and (shared or inliers > BROAD_SUPPORT * len(new)) else Alignment()
 
 
 def local_drift_m(new: Spots, known: Spots) -> np.ndarray:

@@ -60,8 +60,8 @@ def map_canopy(sightings: Sequence[Sighting], crowns_xyz_m: np.ndarray) -> Canop
         survey += _polygons(cast > 0, tile)
     if not survey:
         return None
-    whole = shapely.get_parts(_on_map(patches))
-    return Canopy(whole[shapely.area(whole) >= MIN_PATCH_M2], _on_map(survey))
+    whole = _on_map(patches)
+    return Canopy(whole[shapely.area(whole) >= MIN_PATCH_M2], shapely.union_all(_on_map(survey)))
 
 
 def _votes(sighting: Sighting, knots_m: np.ndarray, z_m: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -91,6 +91,9 @@ def _polygons(mask: np.ndarray, tile: tuple[int, ...]) -> list[shapely.Geometry]
     return [shapely.geometry.shape(each) for each, _ in features.shapes(mask.view(np.uint8), mask, transform=shift)]
 
 
-def _on_map(polygons: list[shapely.Geometry]) -> shapely.Geometry:
-    """United, with the cells' staircases smoothed away."""
-    return shapely.transform(shapely.union_all(polygons).simplify(0.75), lambda cells: cells * CELL_M)
+def _on_map(polygons: list[shapely.Geometry]) -> np.ndarray:
+    """Joined where the tiles cut them, and with the cells' staircases smoothed away."""
+    pieces = np.array(polygons, object)
+    cut = (shapely.bounds(pieces) % TILE_CELLS == 0).any(axis=1)
+    whole = np.append(pieces[~cut], shapely.get_parts(shapely.union_all(pieces[cut])))
+    return shapely.transform(shapely.simplify(whole, 0.75), lambda cells: cells * CELL_M)

@@ -10,9 +10,6 @@ from treescout.archive.alignment import REACH_M, Spots, align
 from treescout.archive.canopy import Canopy
 from treescout.archive.identity import (
     BARE,
-    DOUBTFUL,
-    GONE_BEFORE,
-    LONG_GONE,
     MISSED,
     STANDING,
     look_at_places,
@@ -20,13 +17,13 @@ from treescout.archive.identity import (
     outvoted,
     too_many_gone,
 )
+from treescout.archive.known import Known
 from treescout.archive.layers import OF_A_FLIGHT, Layers
 from treescout.archive.ledger import Ledger
 from treescout.archive.register import link_register
 from treescout.archive.rounds import mark_latest, trees_of
-from treescout.archive.states import GONE, best_sighting, in_order, size_scatter, times_bare
-from treescout.archive.stores.base import Box, Row, Store, as_rows, shapes_of
-from treescout.archive.stores.schema import COVARIANCE
+from treescout.archive.states import in_order, size_scatter
+from treescout.archive.stores.base import Row, Store, as_rows, shapes_of
 from treescout.archive.trees import RADIUS_95, FlightMap
 
 
@@ -37,53 +34,6 @@ class Joined:
     not_seen: int
     gone: int
     doubted: int  # of those not seen: their places look bare, but the flight is not believed
-
-
-@dataclass(frozen=True)
-class Known:
-    """The archive's trees around a flight. The last six fields are of each one's best sighting, if it has one."""
-
-    tree_id: np.ndarray
-    outline_m: np.ndarray
-    times_bare: np.ndarray
-    deleted: np.ndarray
-    sighted: np.ndarray
-    order_s: np.ndarray
-    measured: np.ndarray
-    diameter_m: np.ndarray
-    error_m: np.ndarray
-    covariance_m2: np.ndarray
-
-    @classmethod
-    def around(cls, store: Store, box_m: Box) -> "Known":
-        ledger, flights = Ledger(store), {row["flight_id"]: row for row in store.select("flights")}
-        entries = ledger.near(box_m)
-        histories = ledger.histories(entry.tree_id for entry in entries)
-        best = [best_sighting(histories[entry.tree_id], flights) or {} for entry in entries]
-        return cls(
-            np.array([entry.tree_id for entry in entries], int),
-            np.array([entry.outline_m for entry in entries], object),
-            np.array(
-                [times_bare(histories[e.tree_id], flights) or (e.row or {}).get("status") == GONE for e in entries], int
-            ),
-            np.array([entry.row is None for entry in entries], bool),
-            np.array([bool(row) for row in best], bool),
-            np.array([flights[row["flight_id"]]["order_s"] if row else 0 for row in best], float),
-            np.array([row.get("measured", True) for row in best], bool),  # as one that a person drew is
-            *(np.array([row.get(column, 0) for row in best], float) for column in ("diameter_m", "position_error_m")),
-            np.array([[row.get(column, 0) for column in COVARIANCE] for row in best]).reshape(-1, 3)[
-                :, [[0, 2], [2, 1]]
-            ],
-        )
-
-    def standing(self, places: np.ndarray, order_s: float) -> np.ndarray:
-        """For `match_trees`. A later crown may be a successor. A deleted rock may come and go in the mask."""
-        doubtful = (places == BARE) | (self.order_s > order_s)
-        return np.select(
-            [(self.times_bare > 1) & ~self.deleted, self.times_bare > 0, doubtful],
-            [LONG_GONE, GONE_BEFORE, DOUBTFUL],
-            STANDING,
-        )
 
 
 def join_flight(store: Store, flight: Row, found: FlightMap, names: Sequence[str]) -> Joined:

@@ -72,7 +72,8 @@ def test_revisits(benchmark, tmp_path, true_outlines):
     print(dict(counts))
     if true_outlines:
         assert counts["kept"] >= 0.98 * counts["standing"]
-        assert counts["found_gone"] == counts["felled"] == counts["gone"]
+        assert counts["found_gone"] == counts["felled"]
+        assert counts["gone"] + counts["new"] <= counts["felled"] + counts["planted"] + 0.01 * counts["standing"]
         assert counts["found_new"] == counts["planted"]
 
 

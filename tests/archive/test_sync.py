@@ -87,6 +87,13 @@ def test_a_flight_that_sees_few_trees_fells_none(tmp_path):
     assert statuses(tmp_path / "a.gpkg") == {"seen again": 14, "not seen": 50}
 
 
+def test_neighbouring_flights_are_not_pushed_together(tmp_path):
+    wood = Wood.grown(300)
+    sync(survey(tmp_path / "a", wood), tmp_path / "a.gpkg")
+    sync(survey(tmp_path / "b", wood, shift_m=(300, 0)), tmp_path / "a.gpkg")
+    assert statuses(tmp_path / "a.gpkg") == {"new": len(wood), "not flown": len(wood)}
+
+
 def test_a_large_shift_is_not_taken_for_a_small_one(tmp_path):
     sync(survey(tmp_path / "a", WOOD), tmp_path / "a.gpkg")
     sync(survey(tmp_path / "b", WOOD, shift_m=(17, 5)), tmp_path / "a.gpkg")
