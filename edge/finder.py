@@ -54,6 +54,8 @@ def to_resolution(image: np.ndarray, image_gsd_m: float, gsd_m: float) -> np.nda
 
 def pad_to_stride(image: np.ndarray) -> np.ndarray:
     below, right = (-side % STRIDE_PX for side in image.shape[:2])
+    if not below and not right:
+        return np.ascontiguousarray(image)
     return cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT, value=NO_DATA_BGR)
 
 

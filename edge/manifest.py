@@ -98,4 +98,5 @@ class Manifest(Record):
 
     @property
     def licence(self) -> str:
-        return " and ".join(sorted({self.finder.licence, self.treespecvit.licence, self.head.licence}))
+        cards = (self.finder, self.treespecvit, self.head)
+        return " and ".join(sorted({name for card in cards for name in card.licence.split(" and ")}))

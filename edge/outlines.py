@@ -22,9 +22,13 @@ RAYS = 24
 DIRECTIONS = np.stack([f(np.arange(RAYS) * 2 * np.pi / RAYS) for f in (np.cos, np.sin)], axis=1)
 
 MIN_SIDE_PX = 10  # a metre: smaller finds are people, tufts and slivers
-MAX_COVERED = 0.6  # a box with more of the smaller of the two shared with a surer box is the same crown
-SQUARENESS = 2.4  # a crown is a little fuller than the ellipse in its box
-RAY_SAMPLES = np.linspace(0.625, 0.975, 8)  # fractions of a ray at which the canopy is read
+MAX_COVERED = 0.7  # a box with more of the smaller of the two shared with a surer box is the same crown
+# Of two finds with one centre score, the smaller is more often a shrub or a part of a crown.
+SIZE_LOGITS = 0.5
+SIZES_PX = (MIN_SIDE_PX, 45, 90)  # the smallest, the typical, and the largest that size speaks for
+AROUND = np.mgrid[-1:2, -1:2].reshape(2, 1, 9)
+SQUARENESS = 2.15  # a crown is a little fuller than the ellipse in its box
+RAY_SAMPLES = np.linspace(0.625, 0.975, 8, dtype=np.float32)  # fractions of a ray at which the canopy is read
 
 
 @dataclass(frozen=True)
@@ -84,15 +88,21 @@ def canopy_logits(maps: np.ndarray) -> np.ndarray:
 
 
 def _peak_boxes(maps: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
-    """The boxes at the centre map's local maxima, surest first."""
-    logits = maps[CENTRE]
-    peaks = (logits >= cv2.dilate(logits, None)) & (logits > np.log(threshold / (1 - threshold)))
-    rows, columns = np.nonzero(peaks)
-    order = np.argsort(-logits[rows, columns], kind="stable")
-    rows, columns = rows[order], columns[order]
-    cells = (np.stack([columns, rows], axis=1) + 0.5) * CELL_PX
-    sides = SIDE_UNIT_PX * np.exp(maps[SIDES, rows, columns].T)
-    return np.hstack([cells - sides[:, :2], cells + sides[:, 2:]]), 1 / (1 + np.exp(-logits[rows, columns]))
+    """The boxes at the centre map's local maxima, surest first. Each is the weighted mean of nine cells' answers."""
+    logits, needed = maps[CENTRE], np.log(threshold / (1 - threshold))
+    smallest, typical, largest = SIZES_PX
+    peaks = (logits >= cv2.dilate(logits, None)) & (logits > needed - SIZE_LOGITS * np.log(largest / typical))
+    rows, columns = np.array(np.nonzero(peaks))[..., None] + AROUND
+    rows, columns = rows.clip(0, logits.shape[0] - 1), columns.clip(0, logits.shape[1] - 1)
+    cells = (np.stack([columns, rows]) + 0.5) * CELL_PX
+    sides = SIDE_UNIT_PX * np.exp(maps[SIDES, rows, columns])
+    weights = (1 + np.exp(-logits[rows, columns])) ** -2.0
+    boxes = ((np.concatenate([cells - sides[:2], cells + sides[2:]]) * weights).sum(axis=2) / weights.sum(axis=1)).T
+
+    sizes_px = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)).clip(smallest, largest)
+    sure = logits[peaks] + SIZE_LOGITS * np.log(sizes_px / typical)
+    order = np.argsort(-sure, kind="stable")[: (sure > needed).sum()]
+    return boxes[order], 1 / (1 + np.exp(-sure[order]))
 
 
 def _touching(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -116,10 +126,12 @@ def _distinct(boxes: np.ndarray) -> np.ndarray:
 
 def _canopy_reach(logits: np.ndarray, centres: np.ndarray, rays: np.ndarray) -> np.ndarray:
     """The fraction of each ray that lies on canopy."""
-    samples = centres[:, None, None] + rays[:, None] * RAY_SAMPLES[:, None, None]
-    cells = (samples / CANOPY_CELL_PX - 0.5).astype(np.float32).reshape(len(centres), -1, 2)
+    starts, steps = (np.asarray(each, np.float32) / CANOPY_CELL_PX for each in (centres, rays))
+    # Whole rays make long rows, which numpy is much quicker at than pairs.
+    cells = steps.reshape(len(rays), 1, -1) * RAY_SAMPLES[:, None] + np.tile(starts - 0.5, RAYS)[:, None]
+    cells = cells.reshape(len(rays), -1, 2)
     along = cv2.remap(logits, cells, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    off_canopy = (-along).clip(0, 1).reshape(samples.shape[:3])
+    off_canopy = (-along).clip(0, 1).reshape(len(rays), -1, RAYS)
     return 1 - off_canopy.sum(axis=1) * (RAY_SAMPLES[1] - RAY_SAMPLES[0])
 
 

@@ -50,6 +50,7 @@ class Labels(Record):
 class CrownSet(Labels, DataSet, Sampling):
     validation: float = Field(0.125, ge=0, lt=1)  # the share of its groups kept out of training
     validation_sites: list[str] = []  # kept out whole, in place of that share
+    labelled: float = Field(1.0, gt=0, le=1)  # the share of its crowns that have a label
     labels: Path | None = None  # a folder left by `label`, relative to the working directory
 
 
@@ -66,6 +67,8 @@ class FoliageSet(DataSet):
 class Pasting(Record):
     share: float = Field(0.5, ge=0, le=1)  # of the crops, which get trees, shadows and rocks on their open ground
     made_up: float = Field(0.0, ge=0, lt=1)  # the share of crops in which the ground is made up too
+    airy: float = Field(0.35, ge=0, le=1)  # the share of leafy trees that are thinned
+    largest_px: int = Field(150, ge=20, le=400)
     foliage: FoliageSet | None = None
 
 

@@ -50,13 +50,17 @@ def trunk_stages(pretrained: bool) -> list[nn.Sequential]:
     ]
 
 
+def typical_outputs(norm: Any) -> Tensor:
+    """Samples x channels: what a batch norm and its activation give, if their input is normal."""
+    return norm.act(norm.bias + norm.weight * torch.special.ndtri(torch.linspace(0.005, 0.995, 100))[:, None])
+
+
 @torch.no_grad()
 def _freeze_excitation(block: Any) -> None:
     """Replace a block's channel gates with their values on an average image, folded into its projection."""
     if isinstance(block.se, nn.Identity):
         return
     norm, projection = (block.bn2, block.conv_pwl) if hasattr(block, "conv_pwl") else (block.bn1, block.conv_pw)
-    normal_quantiles = torch.special.ndtri(torch.linspace(0.005, 0.995, 100))[:, None]
-    average = norm.act(norm.bias + norm.weight * normal_quantiles).mean(dim=0).view(1, -1, 1, 1)
+    average = typical_outputs(norm).mean(dim=0).view(1, -1, 1, 1)
     projection.weight *= block.se.gate(block.se.conv_expand(block.se.act1(block.se.conv_reduce(average))))
     block.se = nn.Identity()

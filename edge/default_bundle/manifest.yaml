@@ -17,15 +17,30 @@ finder:
   - name: crowns/planted-forest
     licence: MIT
     credit: Wang et al. 2025
+  - name: flights/brighton-beach
+    licence: BSD-2-Clause
+    credit: Piero Toffanin
+  - name: flights/garfield-park
+    licence: CC0-1.0
+    credit: OpenDroneMap
+  - name: facebook/sam2.1-hiera-tiny
+    licence: Apache-2.0
+    credit: Meta AI
+  - name: facebook/dinov2-small
+    licence: Apache-2.0
+    credit: Meta AI
+  - name: species/alive-dead/crops.csv
+    licence: MIT
+    credit: Ben Weinstein; NEON imagery
   - name: timm/mobilenetv3_small_100.lamb_in1k
     licence: Apache-2.0
     credit: Ross Wightman; trained on ImageNet-1k
   accuracy:
-    validation box F1, bonn-urban: 0.677
-    validation box F1, neon-partial: 0.661
-    validation box F1, neon-yellowstone: 0.669
+    validation box F1, bonn-urban: 0.69
+    validation box F1, neon-partial: 0.567
+    validation box F1, neon-yellowstone: 0.738
   gsd_m: 0.1
-  threshold: 0.42
+  threshold: 0.38
 treespecvit:
   licence: CC-BY-NC-4.0
   trained_on:
@@ -102,28 +117,30 @@ head:
 gates:
   finder.int8.onnx:
     measure: crown F1 against FP32 at IoU 0.7
-    value: 0.9709
+    value: 0.9711
     required: 0.93
-    int8_share: 1.0
-    reference_error: 0.0561
+    int8_share: 0.974
+    reference_error: 0.0663
     method: percentile ranges, channel equalisation, bias correction
-    float_layers: []
+    float_layers:
+    - node_conv2d_1
+    - node_conv2d_2
   treespecvit.int8.onnx:
     measure: median cosine to FP32
-    value: 0.999
+    value: 0.9987
     required: 0.99
     int8_share: 0.965
-    reference_error: 0.1316
+    reference_error: 0.1614
     method: mse ranges, channel equalisation, bias correction
     float_layers: []
 files:
-  finder.fp16.onnx: cd5eec5d629d0ccf7a516bd569790a0d68397c4640713037975467fdb5cd0c1c
-  finder.fp32.onnx: 2f328425f9d684833a60ae174e2bac549affbff275f22aada74006f287919e5b
-  finder.int8.onnx: 9b9b90db7519f0e7958c4839463dbb5ca95c1d1cb0390c270761e3c1734a872f
-  finder.safetensors: a1c1060dd0131e79f2b04eeca28a781946be414f2bcf06d02f6a0ad3c7bf544a
+  finder.fp16.onnx: 2d324fad2c1a1dd880a6bf11a79cd47654c13d18ba73d1fbf63c6f2df237c0df
+  finder.fp32.onnx: 43f80cb27e8ba21e5b2db6d2e278a2b20634152767ad9fd8cc8a127b78a6b568
+  finder.int8.onnx: 840b4fcfc133f4d43de57055c12054676f48667561d17c1d663df6f863085f1f
+  finder.safetensors: 5469042240c66d9acf5a7d03ccf0bbc928456a7d2d0932249748077294230540
   head.npz: 2687627316f453f953ab9726482c63792565c96e8491e42e5478494f872c53ca
-  reference.npz: 1a6b05e7a9a2eaa533b75bcb7f4a06ba4fe2779d3744ef78810f35129d080470
+  reference.npz: d1dd542c276e8cbcb410d77d36863f3db5762e19117e3fd8bb5d22396b16ff2a
   treespecvit.fp16.onnx: ce6768cfcbff21979a7d41f51dd9052ab7be6dee567f99dec2d696efbe57913f
   treespecvit.fp32.onnx: 3f835db54b658b3c266a7a725f06d57814ac34a2ebe40d6ddf8ec94b9868276c
-  treespecvit.int8.onnx: 1b1d5be5a187e9d8ab682afcfaae6e6ca26d82aa43f98f677e22d4e684d78762
+  treespecvit.int8.onnx: 60d4a20bcf3422f96c69bdbaffb1e68d72a9473bc869f30e14c8ccedeb1a7701
   treespecvit.safetensors: baef12f84249d736cad58d6069d588d6d3e439070ae3604f1c508a0f7b8f4a9d

@@ -77,7 +77,10 @@ def read_polygons(path: Path, layer: str | None, crs: CRS) -> np.ndarray:
     if not meta["crs"]:
         raise InputError(f"{path} has no coordinate reference system; assign one, in QGIS for example")
     shapes = shapely.from_wkb(geometry, on_invalid="fix")
-    shapes = shapes[~shapely.is_missing(shapes) & ~shapely.is_empty(shapes)]
+    blank = shapely.is_missing(shapes) | shapely.is_empty(shapes)
+    if blank.any() and path.suffix.lower().endswith("json"):  # in which GDAL reads a garbled shape as none
+        raise InputError(f"{path}: feature {blank.argmax() + 1} has no readable geometry; redraw or delete it")
+    shapes = shapes[~blank]
     if (flat := shapely.get_dimensions(shapes) < 2).any():
         raise InputError(f"{path} holds a {shapes[flat][0].geom_type}; draw each crown as a polygon or a rectangle")
     to_map = transformer(CRS(meta["crs"]), crs)

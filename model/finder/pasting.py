@@ -9,13 +9,15 @@ import shapely
 
 from treescout.edge.images import resize
 from treescout.model.augment import colour_change
-from treescout.model.finder.sprites import Sprite, noise
+from treescout.model.finder.sprites import MIN_CROWN_PX, Sprite, noise
 from treescout.model.finder.targets import Crop
+from treescout.model.recipes import Pasting
 
-CROWN_PX = (20, 150)
+PATCH_PX = (20, 150)
 ROCK_PX = (5, 48)
 MAX_TREES = 22
 BARE_SHARE = 0.22
+BARE_SIZE = 0.467  # of the largest crown's
 SUNNY_SHARE = 0.85
 CLOSED = 0.7  # with more canopy than this, a crop has no open ground worth changing
 MAX_COVERED = 0.12  # of a new crown, by those already there
@@ -38,13 +40,14 @@ class Planter:
     bare: Sequence[Sprite]
     rocks: Sequence[Sprite]
     patches: Sequence[Sprite]
+    style: Pasting
 
     def __call__(self, crop: Crop, rng: np.random.Generator) -> Crop:
         standing = crop.standing()
         taken = (standing | ~crop.labelled).view(np.uint8)
         if cv2.mean(taken)[0] > CLOSED:
             return crop
-        flat = self._scatter(self.patches, int(rng.poisson(0.7)), CROWN_PX, taken, rng)
+        flat = self._scatter(self.patches, int(rng.poisson(0.7)), PATCH_PX, taken, rng)
         low = self._scatter(self.rocks, int(rng.choice([0, 0, 3, 12])), ROCK_PX, taken, rng)
         trees = self._plant(taken, rng)
         if not flat + low + trees:
@@ -82,8 +85,8 @@ class Planter:
         for _ in range(MAX_TREES):
             sprites, near, colours, thinning = kinds[rng.integers(len(kinds))]
             sprite = sprites[(near + int(rng.integers(12))) % len(sprites)]
-            own_px = 70 if sprites is self.bare else len(sprite.bgra)
-            size_px = np.clip(own_px * zoom * np.exp(rng.normal(0, 0.22)), *CROWN_PX)
+            own_px = BARE_SIZE * self.style.largest_px if sprites is self.bare else len(sprite.bgra)
+            size_px = np.clip(own_px * zoom * np.exp(rng.normal(0, 0.22)), MIN_CROWN_PX, self.style.largest_px)
             centre = rng.uniform(0, len(taken), 2)
             if trees and rng.random() < huddle:
                 bearing = rng.normal(size=2)
@@ -100,7 +103,7 @@ class Planter:
     def _kind(self, rng: np.random.Generator) -> tuple[Sequence[Sprite], int, np.ndarray, float]:
         bare = not self.crowns or rng.random() < BARE_SHARE
         sprites = self.bare if bare else self.crowns[int(rng.integers(len(self.crowns)))]
-        thinning = 0.0 if bare or rng.random() < 0.65 else rng.uniform(0.2, 0.6)
+        thinning = 0.0 if bare or rng.random() < 1 - self.style.airy else rng.uniform(0.2, 0.6)
         return sprites, int(rng.integers(len(sprites))), colour_change(rng, autumn=not bare), thinning
 
 

@@ -45,6 +45,11 @@ def tally_boxes(labelled: LabelledImage, found_px: np.ndarray) -> Tally:
     return tally_matches(shapely.envelope(found), shapely.envelope(expected), BOX_IOU)
 
 
+def f1_if_complete(tally: Tally, labelled: float) -> float:
+    """What F1 would be with every crown labelled, if only this share is and the others are found as often."""
+    return 2 * min(tally.matched / labelled, tally.found) / max(tally.found + tally.expected / labelled, 1)
+
+
 def score_image(labelled: LabelledImage, found_px: np.ndarray) -> Score:
     """`found_px` are polygons."""
     boxes = tally_boxes(labelled, found_px)

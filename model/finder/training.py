@@ -22,7 +22,7 @@ from treescout.model.finder.loss import FinderLoss
 from treescout.model.finder.network import FinderNetwork
 from treescout.model.finder.pasting import Planter
 from treescout.model.finder.samples import FinderSamples, TrainingSet
-from treescout.model.finder.scoring import tally_boxes
+from treescout.model.finder.scoring import f1_if_complete, tally_boxes
 from treescout.model.finder.sets import Images, split_set
 from treescout.model.fitting import fit
 from treescout.model.recipes import FinderRecipe, Pasting, Sampling
@@ -33,6 +33,7 @@ from treescout.simulation.flight import Survey, plan_shots
 from treescout.simulation.render import render, silhouettes
 
 WEIGHTS, CARD = "finder.safetensors", "finder.yaml"
+CREDIT_ONLY = {"Apache-2.0", "CC-BY-4.0", "CC0-1.0", "MIT"}  # `trained_on` meets these; any other licence is passed on
 THRESHOLDS = np.arange(20, 71, 2) / 100
 FIRST_PARK_SEED = 1_000_000  # far from the seeds that the demo, tests and users take
 MADE_UP = 300  # of each kind of sprite, and of grounds; fewer in a short run
@@ -51,12 +52,12 @@ def train_finder(recipe: FinderRecipe, data: Path, out: Path, progress: Progress
     fit(FinderLoss(network), samples, recipe.schedule, out, progress)
     save_weights(network, out / WEIGHTS)
 
-    threshold, accuracy = _validate(network, recipe.gsd_m, validation)
+    threshold, accuracy = _validate(network, recipe, validation)
     foliage = [recipe.pasting.foliage.cited()] if recipe.pasting and recipe.pasting.foliage else []
     earlier = inherited.trained_on if inherited else [TRUNK_CREDIT] * recipe.pretrained
-    licences = [recipe.licence, *(inherited.licence.split(" and ") if inherited else [])]
+    binding = set(inherited.licence.split(" and ")) - CREDIT_ONLY if inherited else set()
     card = FinderCard(
-        licence=" and ".join(sorted(set(licences))),
+        licence=" and ".join(sorted({recipe.licence, *binding})),
         trained_on=list(dict.fromkeys([*credits_of(recipe.data), *foliage, *earlier])),
         accuracy=accuracy,
         gsd_m=recipe.gsd_m,
@@ -119,7 +120,7 @@ def _planter(
                 elif dead := sprites.dead_crown(crop):
                     bare.append(dead)
         crowns.append(alive)
-    return Planter([each for each in crowns if each], bare, rocks, patches)
+    return Planter([each for each in crowns if each], bare, rocks, patches, pasting)
 
 
 def _simulated_images(parks: int) -> Iterator[LabelledImage]:
@@ -133,18 +134,28 @@ def _simulated_images(parks: int) -> Iterator[LabelledImage]:
 
 
 @torch.no_grad()
-def _validate(network: FinderNetwork, gsd_m: float, validation: Mapping[str, Images]) -> tuple[float, dict[str, float]]:
-    """The threshold with the best box F1 on average over the sets, and each set's F1 there."""
-    finder = CrownFinder(lambda batch: network(torch.from_numpy(batch)).contiguous().numpy(), gsd_m, THRESHOLDS[0])
-    scores = {}
+def _validate(
+    network: FinderNetwork, recipe: FinderRecipe, validation: Mapping[str, Images]
+) -> tuple[float, dict[str, float]]:
+    """The threshold with the best box F1 on average over the sets, and each set's F1 there.
+
+    A crown that nobody labelled is no false find, so the choice allows for how much of each set is labelled.
+    """
+
+    def infer(batch: np.ndarray) -> np.ndarray:
+        return network(torch.from_numpy(batch)).contiguous().numpy()
+
+    finder = CrownFinder(infer, recipe.gsd_m, THRESHOLDS[0])
+    tallies = {name: [Tally()] * len(THRESHOLDS) for name in validation}
     for name, images in validation.items():
-        tallies = [Tally()] * len(THRESHOLDS)
         for labelled in images:
             crowns = finder.find(labelled.image, labelled.gsd_m)
             found = shapely.box(*crowns.boxes_px.T)
             for index, threshold in enumerate(THRESHOLDS):
-                tallies[index] += tally_boxes(labelled, found[crowns.scores > threshold])
-        scores[name] = [tally.f1 for tally in tallies]
+                tallies[name][index] += tally_boxes(labelled, found[crowns.scores > threshold])
+    shares = {entry.path.name: entry.labelled for entry in recipe.data}
+    mean = np.mean([[f1_if_complete(each, shares[name]) for each in own] for name, own in tallies.items()], axis=0)
     # The curve is flat and noisy at its top, so each threshold is judged with its neighbours.
-    best = int(np.convolve(np.mean(list(scores.values()), axis=0), (1, 2, 3, 2, 1), "same").argmax())
-    return float(THRESHOLDS[best]), {f"validation box F1, {name}": round(f1[best], 3) for name, f1 in scores.items()}
+    best = int(np.convolve(mean, (1, 2, 3, 2, 1), "same").argmax())
+    accuracy = {f"validation box F1, {name}": round(own[best].f1, 3) for name, own in tallies.items()}
+    return float(THRESHOLDS[best]), accuracy

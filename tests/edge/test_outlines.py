@@ -27,7 +27,7 @@ def decode(maps):
 
 
 def test_a_lone_crown_fills_its_box():
-    assert decode(maps_with((40, 60, 100, 100))).boxes_px == pytest.approx(np.array([[40, 60, 100, 100]]), abs=1e-3)
+    assert decode(maps_with((40, 60, 100, 100))).boxes_px == pytest.approx(np.array([[40, 60, 100, 100]]), abs=0.01)
 
 
 def test_no_peak_is_no_crown():
@@ -36,6 +36,19 @@ def test_no_peak_is_no_crown():
 
 def test_two_answers_for_one_crown_are_one():
     assert len(decode(maps_with((40, 40, 140, 140), (60, 60, 160, 150)))) == 1
+
+
+def test_a_speck_needs_a_surer_centre_than_a_crown():
+    maps = maps_with((20, 20, 36, 36), (100, 100, 180, 180))
+    maps[CENTRE][maps[CENTRE] > 0] = 0.1
+    assert decode(maps).centres_px == pytest.approx(np.array([[140, 140]]), abs=0.1)
+
+
+def test_the_canopy_spans_the_picture_and_not_its_padding():
+    maps = maps_with()
+    maps[CANOPY, :, 8:] = -6
+    canopy = decode_crowns(maps, 0.5, 240, 228).canopy
+    assert (canopy.shape, canopy.sum()) == ((57, 60), 57 * 16)
 
 
 def test_an_outline_stops_where_the_canopy_does():

@@ -10,7 +10,7 @@ from treescout.model.finder.labels import LabelledImage
 from treescout.model.finder.pasting import Planter
 from treescout.model.finder.samples import FinderSamples, TrainingSet
 from treescout.model.finder.targets import Crop, crown_targets, paint
-from treescout.model.recipes import Sampling
+from treescout.model.recipes import Pasting, Sampling
 
 CROWN = shapely.Point(90, 110).buffer(30)
 LONE = LabelledImage(
@@ -72,7 +72,7 @@ def test_planted_trees_are_labelled_where_they_stand_and_spare_the_others(seed):
     rng = np.random.default_rng(seed)
     white = list(sprites.cut_crowns(LONE, 0.1))
     unseen = [sprites.Sprite(np.zeros((8, 8, 4), np.uint8))]
-    crop = Planter([white], white, unseen, unseen)(uncut(LONE), rng)
+    crop = Planter([white], white, unseen, unseen, Pasting())(uncut(LONE), rng)
     bright, labelled = crop.image.max(axis=2) > 85, paint(crop.crowns_px, 192)
     assert len(crop.crowns_px) > 1
     assert (bright & ~labelled).sum() < 0.1 * labelled.sum()

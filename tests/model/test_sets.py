@@ -80,10 +80,18 @@ def test_coco_survives_a_round_trip(mosaic):
 @pytest.mark.parametrize(("name", "crs"), [("a.gpkg", 32632), ("a.shp", 3857), ("a.geojson", 4326)])
 def test_a_layer_lands_on_the_mosaic_whatever_its_format_and_projection(mosaic, name, crs):
     project = Transformer.from_crs(32632, crs, always_xy=True).transform
-    write_layer(mosaic / name, [*shapely.transform(CROWNS_M, project, interleaved=False), None], f"EPSG:{crs}")
+    write_layer(mosaic / name, shapely.transform(CROWNS_M, project, interleaved=False), f"EPSG:{crs}")
     window = read_mosaic(mosaic, name)
     assert shapely.area(window.crowns_px) * window.gsd_m**2 == pytest.approx(shapely.area(CROWNS_M), rel=1e-3)
     assert window.crowns_px[0].bounds == pytest.approx((50, 50, 110, 110), abs=0.1)
+
+
+def test_a_row_without_a_shape_is_passed_over_unless_it_may_be_garbled(mosaic):
+    for name in ("a.gpkg", "a.geojson"):
+        write_layer(mosaic / name, [None, *CROWNS_M])
+    assert len(read_mosaic(mosaic, "a.gpkg").crowns_px) == len(CROWNS_M)
+    with pytest.raises(InputError, match="feature 1 has no readable geometry"):
+        read_mosaic(mosaic, "a.geojson")
 
 
 def test_only_the_given_area_counts(mosaic):
