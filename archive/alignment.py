@@ -59,7 +59,8 @@ def align(new: Spots, known: Spots) -> Alignment:
     own_m, offsets_m = new.xy_m[first], known.xy_m[second] - new.xy_m[first]
     alike = np.exp(-(size_misfit(new.radius_m[first], known.radius_m[second]) ** 2) / 2)
     edges_m = np.arange(-REACH_M, REACH_M + BIN_M, BIN_M)
-    votes = gaussian_filter(np.histogram2d(*_plane(offsets_m).T, edges_m, weights=alike)[0], SCATTER_M / BIN_M)
+    votes = np.histogram2d(offsets_m.real, offsets_m.imag, edges_m, weights=alike)[0]
+    votes = gaussian_filter(votes, SCATTER_M / BIN_M)
     shifts_m = np.add.outer(edges_m[1:], 1j * edges_m[1:]) - (1 + 1j) * BIN_M / 2
     favoured = votes / (1 + 0.25 * (np.abs(shifts_m) / LIKELY_SHIFT_M) ** 2)
     alignment = Alignment(True, complex(shifts_m.flat[favoured.argmax()]))

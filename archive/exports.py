@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -103,7 +104,9 @@ def _write_parquet(path: Path, columns: dict[str, np.ndarray], shapes: np.ndarra
     from arro3.io import write_parquet
 
     types = {"i": DataType.int64(), "f": DataType.float64(), "b": DataType.bool(), "O": DataType.string()}
-    arrays = {name: Array(column.tolist(), types[column.dtype.kind]) for name, column in columns.items()}
+    arrays: dict[str, Any] = {
+        name: Array(column.tolist(), types[column.dtype.kind]) for name, column in columns.items()
+    }
     arrays["geometry"] = Array(shapely.to_wkb(shapes).tolist(), DataType.binary())
     geometry = {"encoding": "WKB", "geometry_types": [], "crs": crs.to_json_dict()}
     geo = {"version": "1.0.0", "primary_column": "geometry", "columns": {"geometry": geometry}}

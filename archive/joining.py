@@ -62,7 +62,7 @@ def join_flight(store: Store, flight: Row, found: FlightMap, names: Sequence[str
     tree_ids[seen] = known.tree_id[again]
 
     # A bare place proves nothing of a tree whose place was never certain.
-    flown, live = np.not_equal(places, None), (known.times_bare == 0) & ~known.deleted
+    flown, live = places.astype(bool), (known.times_bare == 0) & ~known.deleted
     absent = flown & ~np.isin(known.tree_id, tree_ids)
     bare = absent & known.measured & (places == BARE)
     believed = alignment.found and not too_many_gone((bare & live).sum(), (flown & live & known.measured).sum())
@@ -117,7 +117,7 @@ def _ask_later_flight(store: Store, later: Row, tree_ids: np.ndarray, outlines_m
         if len(outlines_m) and survey["geom"].intersects(shapely.box(*shapely.total_bounds(outlines_m))):
             patches_m = shapes_of(store.select("canopy", "flight_id = ?", later["flight_id"]))
             places = look_at_places(outlines_m, Canopy(patches_m, survey["geom"]))
-            flown = np.not_equal(places, None)
+            flown = places.astype(bool)
             _record(store, later["flight_id"], tree_ids[flown], (sure & (places == BARE))[flown])
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import shapely
@@ -78,7 +79,7 @@ def compare_register(store: Store) -> list[Row]:
     flown = set(shapely.STRtree(stems_m).query(shapes_of(store.select("survey")), "contains")[1].tolist())
     lonlats = store.grid.to_lonlat(shapely.get_coordinates(stems_m)).round(8).tolist()
 
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     for index, (asset, (lon, lat)) in enumerate(zip(assets, lonlats, strict=True)):
         tree_id = tree_ids.get(asset["asset_id"])
         result = MATCHED if tree_id else MISSING if index in flown or asset["tree_id"] else NOT_FLOWN

@@ -107,7 +107,7 @@ class GeoPackage(Store):
         for name, table in (TABLES | {"layer_styles": Table(dict(style.COLUMNS))}).items():
             if table.layer:
                 types = {column: object if kind is str else kind for column, kind in table.columns.items()}
-                columns = {column: np.empty(0, kind) for column, kind in types.items()}
+                columns: dict[str, np.ndarray] = {column: np.empty(0, kind) for column, kind in types.items()}
                 shapes = np.empty(0, object) if table.geometry else None
                 write_layer(self._path, "GPKG", name, columns, shapes, table.geometry, grid.crs)
         with self.transaction():

@@ -24,8 +24,12 @@ DEFAULTS: dict[str, Any] = {
     "keepalives_count": 4,
 }
 DEFAULTS |= {"tcp_user_timeout": 60_000, "client_encoding": "utf8"}
-SESSION = ("idle_in_transaction_session_timeout = '5min'", "tcp_keepalives_idle = 10", "tcp_keepalives_interval = 5")
-SESSION += ("extra_float_digits = 3",)  # an edit is told by comparing numbers, so they must come back exactly
+SESSION = (
+    "idle_in_transaction_session_timeout = '5min'",
+    "tcp_keepalives_idle = 10",
+    "tcp_keepalives_interval = 5",
+    "extra_float_digits = 3",  # an edit is told by comparing numbers, so they must come back exactly
+)
 
 
 class PostGis(Store):
@@ -43,7 +47,7 @@ class PostGis(Store):
         return bool(self.query(listed))
 
     def create(self, grid: MapGrid, lonlat: Sequence[float]) -> None:
-        srid = grid.crs.to_epsg(100) or MapGrid.around(*lonlat).crs.to_epsg()
+        srid = grid.crs.to_epsg(100) or MapGrid.around(lonlat[0], lonlat[1]).crs.to_epsg()
         with self.transaction():
             if self.exists():
                 return
