@@ -19,6 +19,7 @@ LAST_RESORT = 1000
 CORE = 0.7  # of a crown's width: its rim may lie under a neighbour
 BARE_SHARE = 0.15
 MANY_GONE, MAX_GONE_SHARE = 10, 0.5
+UNSTEADY_SHARE, UNSTEADY_GONE_SHARE = 0.2, 0.1
 
 
 def match_trees(
@@ -79,6 +80,7 @@ def outvoted(outlines_m: np.ndarray, footprints_m: np.ndarray) -> np.ndarray:
     return np.bincount(crown, minlength=len(outlines_m)) + 1 >= SEVERAL_VIEWS
 
 
-def too_many_gone(gone: int, flown: int) -> bool:
-    """Bare branches, snow or fog explain that better than felling does."""
-    return gone >= MANY_GONE and gone > MAX_GONE_SHARE * flown
+def too_many_gone(gone: int, absent: int, flown: int) -> bool:
+    """Bare branches, snow or fog explain that better than felling does, above all if standing trees are missed too."""
+    unsteady = absent - gone > UNSTEADY_SHARE * (flown - gone)
+    return gone >= MANY_GONE and gone > (UNSTEADY_GONE_SHARE if unsteady else MAX_GONE_SHARE) * flown

@@ -65,7 +65,9 @@ def join_flight(store: Store, flight: Row, found: FlightMap, names: Sequence[str
     flown, live = places.astype(bool), (known.times_bare == 0) & ~known.deleted
     absent = flown & ~np.isin(known.tree_id, tree_ids)
     bare = absent & known.measured & (places == BARE)
-    believed = alignment.found and not too_many_gone((bare & live).sum(), (flown & live & known.measured).sum())
+    believed = alignment.found and not too_many_gone(
+        *((each & live & known.measured).sum() for each in (bare, absent, flown))
+    )
     gone = bare & believed
 
     error_m = np.median(known.error_m[again]) if alignment.found and len(again) else 0

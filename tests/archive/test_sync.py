@@ -87,6 +87,14 @@ def test_a_flight_that_sees_few_trees_fells_none(tmp_path):
     assert statuses(tmp_path / "a.gpkg") == {"seen again": 14, "not seen": 50}
 
 
+def test_a_flight_that_misses_many_standing_trees_fells_only_a_few(tmp_path):
+    for bare, gone in ((3, 3), (12, 0)):
+        archive = tmp_path / f"{bare}.gpkg"
+        sync(survey(tmp_path / f"a{bare}", WOOD), archive)
+        sync(survey(tmp_path / f"b{bare}", WOOD.without(range(bare)), missed=range(20)), archive)
+        assert statuses(archive)["gone"] == gone
+
+
 def test_neighbouring_flights_are_not_pushed_together(tmp_path):
     wood = Wood.grown(300)
     sync(survey(tmp_path / "a", wood), tmp_path / "a.gpkg")
