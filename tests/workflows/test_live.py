@@ -65,9 +65,9 @@ def test_a_live_flight_with_dropouts_gives_the_trees_of_its_stills(filmed, mappe
     assert {path.name for path in out.iterdir()} == {".lock", "buffer.sqlite", "summary.json", "trees.gpkg"}
 
     sent = mavlink.MAVLink(None).parse_buffer(radio.sent_back)
-    assert {each.get_type() for each in sent} == {"HEARTBEAT", "COMMAND_LONG", "STATUSTEXT"}
-    assert {each.command for each in sent if each.get_type() == "COMMAND_LONG"} == {
-        mavlink.MAV_CMD_SET_MESSAGE_INTERVAL
+    commands = [each for each in sent if each.get_type() not in ("HEARTBEAT", "STATUSTEXT")]  # only if rates dip
+    assert {(each.get_type(), each.command) for each in commands} <= {
+        ("COMMAND_LONG", mavlink.MAV_CMD_SET_MESSAGE_INTERVAL)
     }
     assert {each.type for each in sent if each.get_type() == "HEARTBEAT"} == {mavlink.MAV_TYPE_ONBOARD_CONTROLLER}
     assert " trees " in [each.text for each in sent if each.get_type() == "STATUSTEXT"][-1]
