@@ -2,15 +2,16 @@
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import shapely
 
 from treescout.archive.ledger import Ledger
 from treescout.archive.states import GONE, in_order
-from treescout.archive.stores.base import Row, Store
+from treescout.archive.stores.base import Box, Row, Store, among, shapes_of
 from treescout.edge.errors import InputError
 
 SIZE_CLASSES_M = (3, 6, 10, 15)  # of crown diameter
@@ -44,6 +45,42 @@ def current_trees(store: Store, *, with_gone: bool = False) -> list[Row]:
     ]
     trees.sort(key=lambda row: (row["tree_id"] is None, row["tree_id"] or row["fid"]))
     return [row for row in trees if with_gone or row["status"] != GONE]
+
+
+class StandingCrowns:
+    """The outlines that `current_trees` would give, a box at a time, for an archive of any size."""
+
+    def __init__(self, store: Store) -> None:
+        ledger, blank = Ledger(store), store.select("trees", "geom IS NULL OR coalesce(status, '') = ''")
+        stored = store.select_in("baselines", "tree_id", {row["tree_id"] for row in blank} - {None})
+        baselines = {row["tree_id"]: row for row in stored}
+        filled = (ledger.as_edited(ledger.entry(row["tree_id"], row, baselines.get(row["tree_id"]))) for row in blank)
+        self._store, self._filled = store, shapely.STRtree(shapes_of(row for row in filled if row["status"] != GONE))
+
+    def near(self, box_m: Box) -> np.ndarray:
+        status, outlines_m = self._store.shapes_near("trees", box_m, "status")
+        filled_m = self._filled.geometries[self._filled.query(shapely.box(*box_m))]
+        return np.append(outlines_m[status.astype(bool) & (status != GONE)], filled_m)
+
+
+def surveys_newest_first(store: Store) -> list[Row]:
+    order = {flight["flight_id"]: in_order(flight) for flight in store.select("flights", "merged_frames > 0")}
+    if not (surveys := store.select("survey")):
+        raise InputError(f"{store.name} has no flight yet; `treescout sync` adds one")
+    return sorted(surveys, key=lambda row: order[row["flight_id"]], reverse=True)
+
+
+def best_crops(store: Store, tree_ids: Iterable[int]) -> Iterator[tuple[int, bytes]]:
+    """Each tree's ID and the JPEG of its best view, if it has one."""
+    view = "flight_id, frame_id, crown"
+    for where, values in among("tree_id", tree_ids):
+        yield from store.query(
+            f"SELECT tree_id, crop FROM (SELECT tree_id, {view}, row_number() OVER "
+            f"(PARTITION BY tree_id ORDER BY quality DESC, {view}) AS place "
+            f"FROM observations JOIN fact_views USING ({view}) WHERE {where}) AS ranked "
+            f"JOIN fact_views USING ({view}) WHERE place = 1 ORDER BY tree_id",
+            values,
+        )
 
 
 def by_species(trees: Sequence[Row]) -> list[Row]:

@@ -118,6 +118,12 @@ class Ledger:
         self._write("baselines", baselines)
         store.show_species({new["species"] for _, new in rows})
 
+    def edit(self, changes: Mapping[int, Row]) -> None:
+        """Change some columns of each of these trees, as a person would."""
+        rows = self._store.select_in("trees", "tree_id", changes)
+        self._store.update("trees", [{"fid": row["fid"], **changes[row["tree_id"]]} for row in rows])
+        self.refresh(changes)
+
     def histories(self, tree_ids: Iterable[int]) -> dict[int, list[Row]]:
         histories = defaultdict(list)
         for row in self._store.select_in("history", "tree_id", tree_ids):

@@ -10,7 +10,8 @@ import typer
 from typer import Argument, Option
 
 from treescout import workflows
-from treescout.cli.console import progress_bars, stop_on_signal
+from treescout.cli.console import progress_bars, show_coupling, stop_on_signal
+from treescout.cli.looking import ActivityFile
 from treescout.cli.tables import show_rows
 
 if TYPE_CHECKING:
@@ -34,11 +35,23 @@ def sync(
     follow: Annotated[bool, Option("--follow", help="Keep syncing, over a poor link too, until they end.")] = False,
     ended: Annotated[bool, Option("--ended", help="The flights are over, although they were cut off.")] = False,
     flown: Annotated[datetime | None, Option(help="Their date, if they have none or a wrong one.")] = None,
+    couple: Annotated[Path | None, Option(metavar="DIR", help="Then refresh the coupling analysis here.")] = None,
+    activity: ActivityFile = None,
 ) -> None:
     """Add flights to an archive. It is safe to repeat and to interrupt."""
     with stop_on_signal() if follow else nullcontext() as stop, progress_bars() as progress:
         workflows.sync(
-            buffers, to, follow=follow, ended=ended, flown=flown, stop=stop, report=_show_synced, progress=progress
+            buffers,
+            to,
+            follow=follow,
+            ended=ended,
+            flown=flown,
+            couple=couple,
+            activity=activity,
+            stop=stop,
+            report=_show_synced,
+            coupled=lambda coupling: show_coupling(coupling, couple or Path()),
+            progress=progress,
         )
 
 

@@ -13,7 +13,7 @@ from treescout.edge.progress import Progress
 
 if TYPE_CHECKING:
     from treescout.edge.manifest import Manifest
-    from treescout.workflows import Summary
+    from treescout.workflows import Coupling, Demo, Summary
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -56,17 +56,45 @@ def stop_on_signal() -> Iterator[Event]:
 
 
 def show_summary(summary: "Summary", out: Path) -> None:
-    cover = "" if summary.canopy_cover is None else f" and {summary.canopy_cover:.0%} canopy cover"
-    typer.echo(
-        f"{summary.trees} trees{cover} in {summary.frames_used} of {summary.frames_read} frames "
-        f"({summary.seconds.loop:.1f} s on {summary.engine}, {summary.precision})."
-    )
+    _show_counts(summary)
     for reason in summary.skip_reasons():
         typer.echo(f"Skipped {reason}")
     for note in summary.notes:
         typer.echo(note)
     if summary.frames_used:
-        typer.echo(f"The results are in {out}. The model's licence is {summary.model_licence}.")
+        start = "; start with report.html" * bool(summary.seconds.report and (out / "report.html").exists())
+        typer.echo(f"The results are in {out}{start}. The model's licence is {summary.model_licence}.")
+
+
+def show_demo(demo: "Demo", out: Path) -> None:
+    _show_counts(demo.summary)
+    typer.echo(
+        f"Taught from {demo.verified} named trees, the model names {demo.named} of the others, {demo.right} rightly."
+    )
+    show_coupling(demo.coupling, out / "coupling")
+    typer.echo(f"The report is {demo.report}. To name trees yourself: treescout review {out}")
+    typer.echo(f"The model's licence is {demo.summary.model_licence}.")
+
+
+def _show_counts(summary: "Summary") -> None:
+    cover = "" if summary.canopy_cover is None else f" and {summary.canopy_cover:.0%} canopy cover"
+    typer.echo(
+        f"{summary.trees} trees{cover} in {summary.frames_used} of {summary.frames_read} frames "
+        f"({summary.seconds.loop:.1f} s on {summary.engine}, {summary.precision})."
+    )
+
+
+def show_coupling(coupling: "Coupling", out: Path) -> None:
+    shares = (area_m2 / coupling.surveyed_m2 for area_m2 in (coupling.canopy_m2, coupling.crown_m2))
+    lines = [
+        f"{coupling.cells} cells of {coupling.cell_m} m"
+        + " have {:.0%} canopy cover and {:.0%} crown cover.".format(*shares)
+    ]
+    if coupling.fits:
+        lines.append(coupling.fits.statement + " That is an association, not a cause." * coupling.fits.found)
+    if coupling.planting:
+        lines.append("Planting would shade the most people at {0.lat:.5f}, {0.lon:.5f}.".format(coupling.planting[0]))
+    typer.echo("\n".join([*lines, *coupling.notes, f"The analysis is in {out / 'coupling.html'}."]))
 
 
 def show_gates(manifest: "Manifest") -> None:

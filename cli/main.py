@@ -11,8 +11,8 @@ import typer
 from typer import Argument, Option
 
 from treescout import workflows
-from treescout.cli import archiving, modelling
-from treescout.cli.console import progress_bars, show_summary, stop_on_signal
+from treescout.cli import archiving, looking, modelling
+from treescout.cli.console import progress_bars, show_demo, show_summary, stop_on_signal
 from treescout.cli.options import ConfigFile, EngineOption, Engines, Model, Out, PrecisionOption, Precisions
 from treescout.cli.passwords import hide_password
 from treescout.cli.tables import show_benchmark, show_built, show_findings
@@ -37,11 +37,11 @@ def treescout(
 
 @app.command()
 def demo(out: Out = Path("treescout-demo")) -> None:
-    """Simulate a flight and map it."""
+    """Fly a made-up park, teach its species, and report on it."""
     typer.echo("This flight is simulated: the park and its trees are made up.")
     with progress_bars() as progress:
-        summary = workflows.demo(out, progress=progress)
-    show_summary(summary, out)
+        done = workflows.demo(out, progress=progress)
+    show_demo(done, out)
 
 
 @app.command()
@@ -99,6 +99,7 @@ def simulate(
         typer.echo(f"The video is in {out / 'video'}, with its log and the config that maps it.")
 
 
+app.add_typer(looking.app)
 app.add_typer(archiving.app)
 app.add_typer(modelling.app)
 

@@ -1,13 +1,11 @@
 """A survey of the park: its poses, the noisy tags that a drone would record, and the files."""
 
 import io
-import json
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
-import shapely
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 from pydantic import Field
@@ -19,6 +17,7 @@ from treescout.edge.lenses import FILM_DIAGONAL_MM
 from treescout.edge.progress import Progress, silent
 from treescout.simulation.park import Park, make_park
 from treescout.simulation.render import render
+from treescout.simulation.site import write_geojson, write_site
 
 FOCAL_35MM = 24
 MAX_INSET_M = 15.0  # from the park's edge to the outermost exposures
@@ -121,7 +120,7 @@ def plan_shots(survey: Survey) -> list[Shot]:
 
 
 def write_flight(survey: Survey, folder: Path, progress: Progress = silent) -> None:
-    """Write `images/`, DJI-tagged JPEGs, and `truth.geojson`, the trees as they really are."""
+    """Write `images/`, DJI-tagged JPEGs; `truth.geojson`, the trees as they really are; and `site/`."""
     park, shots, grid = survey.park(), plan_shots(survey), survey.grid
     origin_m = grid.to_map(np.array([survey.lon, survey.lat]))
     (folder / "images").mkdir(parents=True)
@@ -129,16 +128,16 @@ def write_flight(survey: Survey, folder: Path, progress: Progress = silent) -> N
         jpeg = _tagged_jpeg(render(park, shot.truth), shot, grid, origin_m)
         (folder / "images" / shot.name).write_bytes(jpeg)
         progress("Simulating", done, len(shots))
-    trees = [
-        {
-            "type": "Feature",
-            "properties": {"kind": tree.kind, "height_m": tree.height_m, "area_m2": tree.outline_m.area},
-            "geometry": shapely.transform(tree.outline_m, lambda xy: grid.to_lonlat(xy + origin_m)).__geo_interface__,
-        }
+
+    def to_lonlat(xy_m: np.ndarray) -> np.ndarray:
+        return grid.to_lonlat(xy_m + origin_m)
+
+    trees = (
+        (tree.outline_m, {"kind": tree.kind, "height_m": tree.height_m, "area_m2": tree.outline_m.area})
         for tree in park.trees
-    ]
-    truth = {"type": "FeatureCollection", "survey": survey.model_dump(), "features": trees}
-    (folder / "truth.geojson").write_text(json.dumps(truth), encoding="utf-8")
+    )
+    write_geojson(folder / "truth.geojson", trees, to_lonlat, survey=survey.model_dump())
+    write_site(park, to_lonlat, folder / "site", np.random.default_rng([survey.seed, 3]))
 
 
 def _tagged_jpeg(image: np.ndarray, shot: Shot, grid: MapGrid, origin_m: np.ndarray) -> bytes:

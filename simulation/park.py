@@ -1,6 +1,6 @@
 """A made-up park: lawn, paths, cars, roofs and trees, as a picture from above with heights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -33,6 +33,8 @@ class Park:
     raised: np.ndarray  # the colour of crowns and roofs
     top_m: np.ndarray  # their height above the ground; 0 where there are none
     base_m: np.ndarray  # the height of their undersides
+    paths: list[tuple[shapely.LineString, float]] = field(default_factory=list)  # each with its width
+    roofs_m: list[shapely.Polygon] = field(default_factory=list)
 
     def to_pixels(self, xy_m: np.ndarray) -> np.ndarray:
         return (xy_m * (1, -1) + (0, self.size_m[1])) / self.gsd_m
@@ -101,6 +103,7 @@ class _Builder:
         )
         line = shapely.LineString(rng.permutation([along, across]).T * park.size_m)
         width_m = rng.choice([2.0, 3.0, 6.0])
+        park.paths.append((line, float(width_m)))
         paving = rng.uniform(115, 190) + rng.uniform(0, 14) * np.array([-1, 0, 0.6])
         self._fill(park.ground, line.buffer(width_m / 2), paving)
         for start_m in rng.uniform(0, line.length - 5, int(line.length / 25) if width_m > 5 else 0):
@@ -125,6 +128,7 @@ class _Builder:
         for side, light in ((1, 1.1), (-1, 0.8)):
             self._fill(park.raised, ridge.buffer(side * width_m / 2, single_sided=True), tiles * light)
         roof = ridge.buffer(width_m / 2, cap_style="flat")
+        park.roofs_m.append(roof)
         self._fill(park.top_m, roof, height_m)
         corners = shapely.get_coordinates(roof)
         thrown = corners + self.shadow_px_per_m * (1, -1) * park.gsd_m * height_m

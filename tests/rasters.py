@@ -24,8 +24,8 @@ def write_geotiff(path, image, gsd=0.1, west=WEST_M, north=NORTH_M, crs="EPSG:32
     return path
 
 
-def read_layer(out, layer="trees"):
+def read_layer(out, layer="trees", file="trees.gpkg"):
     """A layer of a run's GeoPackage as columns, with `geometry` and `crs`."""
-    meta, _, geometry, columns = read(out / "trees.gpkg", layer=layer)
+    meta, _, geometry, columns = read(out / file, layer=layer)
     shapes = None if geometry is None else shapely.from_wkb(geometry)
     return {**dict(zip(meta["fields"], columns, strict=True)), "geometry": shapes, "crs": meta["crs"]}

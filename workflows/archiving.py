@@ -132,8 +132,7 @@ def edit_tree(
         if delete:
             store.delete("trees", "tree_id", [tree_id])
         else:
-            store.update("trees", [{"fid": entry.row["fid"], **changes}])
-            ledger.refresh([tree_id])
+            ledger.edit({tree_id: changes})
 
 
 def _polygon(wkt: str) -> shapely.Geometry:

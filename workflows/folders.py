@@ -14,6 +14,7 @@ from treescout.edge.files import PARTIAL
 from treescout.edge.species import SpeciesHead
 
 BUFFER, TREES, SUMMARY, STATUS = "buffer.sqlite", "trees.gpkg", "summary.json", "status.json"
+REPORT = "report.html"
 
 
 class BusyError(InputError):
@@ -40,7 +41,7 @@ def exclusive(out: Path) -> Iterator[None]:
 def flight_buffer(out: Path, facts: dict[str, str], head: SpeciesHead) -> Iterator[Buffer]:
     """A new buffer, or the one that a run with the same facts left. One that gets no frame is removed again."""
     path = out / BUFFER
-    for name in (BUFFER, TREES, SUMMARY):
+    for name in (BUFFER, TREES, SUMMARY, REPORT):
         for scratch in out.glob(f"{PARTIAL}{name}-*"):  # of a run that was killed
             shutil.rmtree(scratch)
     if path.exists():
@@ -65,6 +66,28 @@ def flight_buffer(out: Path, facts: dict[str, str], head: SpeciesHead) -> Iterat
     finally:
         if empty:
             remove_buffer(path)
+
+
+def archive_in(name: Path | str) -> Path | str:
+    """A file as a path, and a URL as it is. A run's folder stands for its map."""
+    if "://" in str(name):
+        return name
+    return Path(name) / TREES if Path(name).is_dir() else Path(name)
+
+
+def archive_title(archive: Path | str, shown: str) -> str:
+    """For a page that others will see, so without its path or server. `shown` is the name without any password."""
+    if isinstance(archive, str):
+        return shown.rpartition("/")[2]
+    title = archive.resolve().parent.name if archive.name == TREES else archive.stem
+    return title.encode(errors="replace").decode()
+
+
+def beside_archive(archive: Path | str, name: str) -> Path:
+    """Where something of an archive's goes by default. For a database, that is the working directory."""
+    if isinstance(archive, str):
+        return Path(name)
+    return archive.with_name(name if archive.name == TREES else f"{archive.stem}-{name}")
 
 
 def remove_buffer(buffer: Path) -> None:

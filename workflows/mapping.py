@@ -106,11 +106,14 @@ def _land(
     notes: tuple[str, ...],
     status: Status | None,
 ) -> Summary:
-    """Write the summary, and first the map, unless the count of `trees` in flight is to do."""
+    """Write the summary, and first the map and its report, unless the count of `trees` in flight is to do."""
     landed, facts, used, skipped = time.perf_counter(), buffer.facts(), len(buffer.frame_names()), buffer.skipped()
-    cover, remarks = None, list[str]()
+    cover, remarks, in_flight = None, list[str](), trees is not None
     if trees is None:
         trees, cover, remarks = _write_map(buffer, out / TREES)
+    synced = time.perf_counter()
+    faults = [] if in_flight else _write_report(out)
+    after = {"sync": synced - landed, "report": 0.0 if in_flight else time.perf_counter() - synced}
     summary = Summary(
         frames_read=max(int(facts.get("frames_read", 0)), used + sum(each.count for each in skipped)),
         frames_used=used,
@@ -119,16 +122,27 @@ def _land(
         canopy_cover=cover,
         engine=facts["engine"],
         precision=facts["precision"],
-        seconds=seconds.model_copy(update={"sync": time.perf_counter() - landed}),
+        seconds=seconds.model_copy(update=after),
         flight=facts["id"],
         model=bundle.id,
         model_licence=bundle.manifest.licence,
-        notes=[*notes, *(remarks if trees or not used else [NO_TREES]), *explain_flight(buffer)],
+        notes=[*notes, *(remarks if trees or not used else [NO_TREES]), *explain_flight(buffer), *faults],
         live=status,
     )
     if used or skipped:  # an idle boot leaves nothing behind
         summary.write(out / SUMMARY)
     return summary
+
+
+def _write_report(out: Path) -> list[str]:
+    """Why there is none, if so. The map is good without it."""
+    from treescout.workflows.reporting import report
+
+    try:
+        report(out)
+    except InputError as error:
+        return [f"There is no report: {error}."]
+    return []
 
 
 def _write_map(buffer: Buffer, path: Path) -> tuple[int, float | None, list[str]]:

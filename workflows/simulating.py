@@ -1,4 +1,4 @@
-"""`simulate` and `demo`."""
+"""`simulate`."""
 
 import json
 import logging
@@ -11,8 +11,6 @@ from treescout.edge.errors import InputError
 from treescout.edge.files import require_unused, staged
 from treescout.edge.progress import Progress, silent
 from treescout.simulation.flight import Survey, write_flight
-from treescout.workflows.mapping import run
-from treescout.workflows.summary import Summary
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +29,7 @@ def simulate(
     stop: Event | None = None,
     progress: Progress = silent,
 ) -> Survey:
-    """Render a flight over a made-up park into `out`: `images/`, `truth.geojson` and, if asked for, `video/`.
+    """Render a flight over a made-up park into `out`: `images/`, `truth.geojson`, `site/` and perhaps `video/`.
 
     `play` then sends the video and its MAVLink in real time, and renders nothing that is there already.
     """
@@ -65,11 +63,3 @@ def simulate(
         log.info("Playing the video to %s, and MAVLink to %s.", stream, mavlink)
         playback.play(out / VIDEO, stream, mavlink, stop or Event(), progress)
     return survey
-
-
-def demo(out: Path | str = "treescout-demo", *, progress: Progress = silent) -> Summary:
-    """Simulate a flight into `out/flight`, unless it is there already, and map it into `out`."""
-    flight = Path(out) / "flight"
-    if not (flight / TRUTH).exists():
-        simulate(flight, progress=progress)
-    return run(flight / "images", out, progress=progress)

@@ -73,7 +73,7 @@ def count_reasons(skipped: Sequence[Skipped]) -> list[str]:
 
 def explain_species(head: SpeciesHead, lonlat: np.ndarray, species: np.ndarray) -> list[str]:
     """Why trees are `unknown`, and what to do about it."""
-    remedy = "To name your own species, train a head on labelled crops (docs/training.md) and pass it with --model."
+    remedy = "To name your own species, use `treescout review` or `treescout teach` (docs/species.md)."
     if not head.holds_at(lonlat).any():
         regions = " and ".join(region.name for region in head.card.regions)
         return [f"Every species is `unknown`, because this model knows only the trees around {regions}. {remedy}"]

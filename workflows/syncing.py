@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 from threading import Event
+from typing import TYPE_CHECKING
 
 from treescout.archive.stores.base import Store, UnreachableError
 from treescout.archive.stores.opening import open_archive
@@ -18,6 +19,9 @@ from treescout.edge.errors import InputError
 from treescout.edge.files import PARTIAL
 from treescout.edge.progress import Progress, silent
 from treescout.workflows.folders import BUFFER, SUMMARY, TREES, BusyError, exclusive, remove_buffer
+
+if TYPE_CHECKING:
+    from treescout.archive.coupling.analysis import Coupling
 
 log = logging.getLogger(__name__)
 
@@ -34,17 +38,27 @@ def sync(
     follow: bool = False,
     ended: bool = False,
     flown: datetime | None = None,
+    couple: Path | str | None = None,
+    activity: Path | str | None = None,
     stop: Event | None = None,
     report: Callable[[Path, Synced], None] = lambda path, synced: None,
+    coupled: Callable[["Coupling"], None] = lambda coupling: None,
     progress: Progress = silent,
 ) -> dict[Path, Synced]:
     """Sync buffers, or all that are in these folders, into the archive `to`, which is made if need be.
 
     With `follow` it goes on, through any loss of the link, until every flight has ended or `stop` is set.
+    `couple` is a folder in which the coupling analysis, with the file `activity`, is then made again.
     """
     names, stop, results, versions = _paths(buffers), stop or Event(), dict[Path, Synced](), dict[Path, object]()
     if follow and ended:
         raise InputError("--ended is for flights that are over, and --follow for those that are not; give one")
+    if activity and not couple:
+        raise InputError("--activity is for the coupling analysis; give --couple DIR as well")
+    if couple:
+        from treescout.workflows import coupling  # with its statistics, which a sync on board does not wait for
+
+        coupling.check_coupling(couple, activity)
 
     def sync_changed() -> None:
         changed = [path for path in _find(names, may_come=follow) if versions.get(path) != _version(path)]
@@ -63,6 +77,11 @@ def sync(
                 except InputError as error:  # one bad buffer must not keep the others out
                     faults.append(str(error))
                 versions[path] = version
+        if couple and results:
+            try:
+                coupled(coupling.couple(to, couple, activity=activity, progress=progress))
+            except InputError as error:
+                faults.append(f"the archive is synced, but not coupled: {error}")
         if faults and not follow:
             raise InputError("\n  ".join(faults))
         for fault in faults:

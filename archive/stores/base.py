@@ -97,13 +97,7 @@ class Store(ABC):
         found = self.query(f"SELECT {', '.join(columns)} FROM {table} WHERE {where}", values)
         rows = [dict(zip(columns, row, strict=True)) for row in found]
         if TABLES[table].geometry:
-            try:
-                shapes = self._decode([row["geom"] for row in rows])
-            except NotImplementedError as error:
-                raise InputError(
-                    f"{self.name} has a curved outline in `{table}`; convert it to straight segments"
-                ) from error
-            for row, shape in zip(rows, shapes, strict=True):
+            for row, shape in zip(rows, self._shapes(table, [row["geom"] for row in rows]), strict=True):
                 row["geom"] = shape
         return rows
 
@@ -112,6 +106,11 @@ class Store(ABC):
 
     def select_near(self, table: str, box_m: Box) -> list[Row]:
         return self.select(table, self._meets_box(table), *map(float, box_m))
+
+    def shapes_near(self, table: str, box_m: Box, column: str) -> tuple[np.ndarray, np.ndarray]:
+        """One column and the geometries, for when rows would be too slow."""
+        found = self.query(f"SELECT {column}, geom FROM {table} WHERE {self._meets_box(table)}", [*map(float, box_m)])
+        return np.array([row[0] for row in found], object), self._shapes(table, [row[1] for row in found])
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
         """The rows all have the same columns."""
@@ -131,6 +130,14 @@ class Store(ABC):
     def delete(self, table: str, column: str, values: Iterable[Any]) -> None:
         for where, part in among(column, values):
             self.query(f"DELETE FROM {table} WHERE {where}", part)
+
+    def _shapes(self, table: str, stored: Sequence[Any]) -> np.ndarray:
+        try:
+            return self._decode(stored)
+        except NotImplementedError as error:
+            raise InputError(
+                f"{self.name} has a curved outline in `{table}`; convert it to straight segments"
+            ) from error
 
     def _values(self, table: str, rows: Sequence[Row], columns: list[str]) -> Iterable[Sequence[Any]]:
         lists: list[Sequence[Any]] = [[row[column] for row in rows] for column in columns]

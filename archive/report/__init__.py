@@ -1,0 +1,1 @@
+"""report.html: did the flight work, and what grows here."""

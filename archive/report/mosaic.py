@@ -1,0 +1,132 @@
+"""A quick mosaic from the frames' thumbnails. Each place comes from the newest frame that looks most straight down on it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import shapely
+
+from treescout.archive.report.frames import StoredFrame, footprints_m
+from treescout.archive.stores.base import Store
+from treescout.edge.camera import image_corners
+from treescout.edge.images import REDUCTIONS, encode_jpeg
+from treescout.edge.registration.features import FEATURE_PIXELS
+
+PIXELS_A_FRAME, MIN_PIXELS, MAX_PIXELS = 60_000, 1_500_000, 16_000_000  # of all the mosaics together
+MAX_SIDE_PX = 8000
+FINEST_M = 0.08
+KNOT_PX = 8  # a frame is projected at knots this far apart, and linearly between them
+SEAM_KNOTS = 1  # frames are blended this far to either side
+GROUND_BGR = (230, 236, 233)  # the map's own background
+QUALITY = 78
+WHOLE_VIEW = 0.25  # a crown that a frame's edge cuts has no higher quality than this
+GROUND_WEIGHT = 0.03  # against 1 for a tree, at its centre
+OLDER_M = 1e5  # a flight's age outweighs any distance within a frame
+
+Crowns = Mapping[int, tuple[float, float, float]]
+"""Each tree's x, y and radius on the map, by its ID."""
+
+
+@dataclass(frozen=True)
+class Mosaic:
+    bounds_m: np.ndarray
+    jpeg: bytes
+
+
+def make_mosaics(store: Store, frames: list[StoredFrame], survey_m: shapely.Geometry, crowns: Crowns) -> list[Mosaic]:
+    """One for each site, since an archive's may lie far apart. It is bent to bring `crowns` under their outlines."""
+    pictured = set(store.query("SELECT flight_id, frame_id FROM fact_thumbnails"))
+    if not (frames := [frame for frame in frames if (frame.flight_id, frame.frame_id) in pictured]):
+        return []
+    index, sites_m = shapely.STRtree(footprints_m(frames)), shapely.envelope(shapely.get_parts(survey_m))
+    while len(joined_m := shapely.envelope(shapely.get_parts(shapely.union_all(sites_m)))) < len(sites_m):
+        sites_m = joined_m
+    pixels = np.clip(PIXELS_A_FRAME * len(frames), MIN_PIXELS, MAX_PIXELS)
+    gsd_m = max(np.sqrt(shapely.area(sites_m).sum() / pixels), FINEST_M)
+    mosaics = []
+    for site_m in sites_m:
+        if near := [frames[each] for each in np.sort(index.query(site_m))]:
+            mosaics.append(_Canvas(site_m, gsd_m).paint(store, near, survey_m & site_m, crowns))
+    return mosaics
+
+
+class _Canvas:
+    def __init__(self, site_m: shapely.Polygon, gsd_m: float) -> None:
+        west, south, east, north = site_m.bounds
+        self._gsd_m = max(gsd_m, max(east - west, north - south) / MAX_SIDE_PX)
+        self._corner_m, self._step_m = np.array([west, north]), KNOT_PX * self._gsd_m * np.array([1, -1])
+        self._knots = np.ceil(self._to_knots(np.array([east, south]))).astype(int)  # across and down
+
+    def paint(self, store: Store, frames: list[StoredFrame], survey_m: shapely.Geometry, crowns: Crowns) -> Mosaic:
+        shape = KNOT_PX * self._knots[::-1]
+        image, painted = np.full((*shape, 3), GROUND_BGR, np.uint8), np.zeros(shape, np.float32)
+        for frame, (rows, columns), share in self._shares(frames):
+            piece = self._project(store, frame, self._knots_m(rows, columns), crowns)
+            window = tuple(slice(KNOT_PX * each.start, KNOT_PX * each.stop) for each in (rows, columns))
+            weight = cv2.resize(share, None, fx=KNOT_PX, fy=KNOT_PX)
+            image[window] = cv2.blendLinear(piece, image[window], weight, painted[window] + 1e-2)
+            painted[window] += weight
+
+        outside = np.ones(shape, np.uint8)
+        rings = shapely.get_rings(shapely.get_parts(survey_m))
+        cv2.fillPoly(outside, [np.int32(KNOT_PX * self._to_knots(shapely.get_coordinates(each))) for each in rings], 0)
+        cv2.copyTo(np.full_like(image, GROUND_BGR), outside, image)
+        (west, north), (east, south) = self._corner_m, self._corner_m + self._knots * self._step_m
+        return Mosaic(np.array([west, south, east, north]), encode_jpeg(image, QUALITY))
+
+    def _to_knots(self, xy_m: np.ndarray) -> np.ndarray:
+        return (xy_m - self._corner_m) / self._step_m
+
+    def _knots_m(self, rows: slice, columns: slice) -> np.ndarray:
+        return self._corner_m + (np.dstack(np.mgrid[rows, columns][::-1]) + 0.5) * self._step_m
+
+    def _shares(self, frames: list[StoredFrame]) -> Iterator[tuple[StoredFrame, tuple[slice, ...], np.ndarray]]:
+        """Each frame that is used, a window of knots, and its weight at each of them."""
+        costs, owners, windows = np.full(self._knots[::-1], np.inf), np.full(self._knots[::-1], -1), []
+        for number, frame in enumerate(frames):
+            corners = self._to_knots(shapely.get_coordinates(frame.footprint_m))
+            ends = np.clip([corners.min(axis=0) - 2, corners.max(axis=0) + 3], 0, self._knots).astype(int)
+            windows.append(window := tuple(map(slice, *ends[:, ::-1])))
+            knots_m = self._knots_m(*window)
+            own = np.linalg.norm(knots_m - frame.footprint_m.centroid.coords[0], axis=2) + OLDER_M * frame.age
+            better = (own < costs[window]) & shapely.contains_xy(frame.footprint_m, knots_m[..., 0], knots_m[..., 1])
+            costs[window][better], owners[window][better] = own[better], number
+        for number, (frame, window) in enumerate(zip(frames, windows, strict=True)):
+            if (owned := owners[window] == number).any():
+                share = cv2.blur(owned.astype(np.float32), (2 * SEAM_KNOTS + 1,) * 2)
+                left, top, width, height = cv2.boundingRect(cv2.dilate((share > 0).view(np.uint8), None))
+                top_left = window[0].start + top, window[1].start + left
+                tight = tuple(slice(start, start + size) for start, size in zip(top_left, (height, width), strict=True))
+                yield frame, tight, share[top : top + height, left : left + width]
+
+    def _project(self, store: Store, frame: StoredFrame, knots_m: np.ndarray, crowns: Crowns) -> np.ndarray:
+        corners_m = shapely.get_coordinates(frame.footprint_m)[:4]
+        homography = cv2.getPerspectiveTransform(np.float32(corners_m - corners_m[0]), np.float32(image_corners(1, 1)))
+
+        def on_ground(xy_m: np.ndarray) -> np.ndarray:
+            """As shares of the frame's width and height."""
+            return cv2.perspectiveTransform((xy_m - corners_m[0]).reshape(1, -1, 2), homography).reshape(xy_m.shape)
+
+        places = on_ground(knots_m)
+        if frame.size_px and len(ties := _ties(store, frame, crowns)):
+            leans = ties[:, 3:] / frame.size_px - on_ground(ties[:, :2])
+            apart = ((knots_m[:, :, None] - ties[:, :2]) ** 2).sum(axis=3) / (ties[:, 2] + 1) ** 2
+            weights = 1 / (1 + apart) ** 3
+            places += weights @ leans / (weights.sum(axis=2, keepdims=True) + GROUND_WEIGHT)
+
+        shrink = self._gsd_m / np.sqrt(frame.footprint_m.area / FEATURE_PIXELS)
+        thumbnail = frame.thumbnail(store, max(each for each in REDUCTIONS if each <= max(1.3 * shrink, 1)))
+        assert thumbnail is not None
+        knots_px = (places * thumbnail.shape[1::-1] - 0.5).astype(np.float32)
+        pixels = cv2.resize(knots_px, None, fx=KNOT_PX, fy=KNOT_PX)
+        return cv2.remap(thumbnail, pixels, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+
+
+def _ties(store: Store, frame: StoredFrame, crowns: Crowns) -> np.ndarray:
+    """For each crown that a frame shows whole: x, y and radius on the map, and x and y in the frame."""
+    rows = store.query(
+        "SELECT tree_id, px, py FROM observations WHERE flight_id = ? AND frame_id = ? AND quality > ?",
+        [frame.flight_id, frame.frame_id, WHOLE_VIEW],
+    )
+    return np.array([(*crowns[tree_id], px, py) for tree_id, px, py in rows if tree_id in crowns])
