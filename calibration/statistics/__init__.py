@@ -1,0 +1,1 @@
+"""The 135 image statistics of the sensitive-features paper."""

@@ -1,0 +1,1 @@
+"""Sensitive features: which image statistics set each species apart."""
