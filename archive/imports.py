@@ -11,10 +11,11 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from pyogrio.raw import read
 from pyproj import CRS
 
+from treescout.archive.layer_files import as_text
 from treescout.archive.stores.base import Row
 from treescout.edge.errors import InputError
 from treescout.edge.geodesy import MapGrid, reproject
-from treescout.edge.species import UNKNOWN
+from treescout.edge.species import UNKNOWN, one_spelling
 from treescout.edge.tables import BLANKS, find_columns, read_table
 
 LAYER_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json")
@@ -47,13 +48,9 @@ class Register:
                     "the archive's trees; are its coordinates swapped, or in another CRS?"
                 )
         stems_m = shapely.points(grid.to_map(self.lonlats).round(3))
-        plain = [" ".join(species.split()) for species in self.species]
-        # Names that differ only in case take their commonest spelling.
-        spellings = {name.casefold(): name for name, _ in Counter(plain).most_common()[::-1]}
-        spellings |= dict.fromkeys(NO_SPECIES, "")
         return [
-            {"asset_id": asset_id, "species": spellings[species.casefold()] or None, "geom": stem_m}
-            for asset_id, species, stem_m in zip(self.asset_ids, plain, stems_m, strict=True)
+            {"asset_id": asset_id, "species": None if species.casefold() in NO_SPECIES else species, "geom": stem_m}
+            for asset_id, species, stem_m in zip(self.asset_ids, one_spelling(self.species), stems_m, strict=True)
         ]
 
 
@@ -116,12 +113,5 @@ def _read_layer(path: Path, columns: Columns, crs: CRS | None, layer: str | None
         )
     centres = shapely.centroid(shapely.from_wkb(shapes, on_invalid="ignore"))
     centres[shapely.is_empty(centres)] = None
-    texts = {column: [_text(value) for value in fields[place].tolist()] for column, place in places.items()}
+    texts = {column: [as_text(value) for value in fields[place].tolist()] for column, place in places.items()}
     return texts, np.column_stack([shapely.get_x(centres), shapely.get_y(centres)]), crs
-
-
-def _text(value: object) -> str:
-    """A column of whole numbers may be stored as one of floats."""
-    if isinstance(value, float):
-        return "" if np.isnan(value) else f"{value:.15g}"
-    return "" if value is None else str(value).strip()

@@ -41,6 +41,7 @@ def derive_state(history: Sequence[Row], flights: Mapping[int, Row]) -> Row:
     if not (outline := best_sighting(history, flights)):
         return {"status": _status(history, flights)}
     named = [row for row in sightings if row["species"] != UNKNOWN] or sightings
+    guessed = [row for row in named if row["best_guess"]] or named
     dates = [date for row in sightings if (date := flights[row["flight_id"]]["flown"])]
     model = flights[outline["flight_id"]]["model"]
     # Two finders draw the same crown differently.
@@ -49,6 +50,7 @@ def derive_state(history: Sequence[Row], flights: Mapping[int, Row]) -> Row:
         **{column: outline[column] for column in ("geom", *SIZES, "position_error_m", "lat", "lon")},
         "species": named[-1]["species"],
         "confidence": named[-1]["confidence"],
+        "best_guess": guessed[-1]["best_guess"],
         "views": sum(row["views"] for row in sightings),
         "height_m": next((row["height_m"] for row in reversed(sightings) if row["height_m"] is not None), None),
         "status": _status(history, flights),

@@ -15,7 +15,7 @@ from treescout.edge.camera import Orthographic, Perspective
 from treescout.edge.frame import Sighting
 from treescout.edge.geodesy import MapGrid
 from treescout.edge.geometry import CrownGeometry, measure_crowns
-from treescout.edge.species import SpeciesHead
+from treescout.edge.species import Names, SpeciesHead, mean_of_views
 from treescout.edge.views import VOTERS
 
 RADIUS_95 = 2.45  # standard deviations of a circular normal error
@@ -31,8 +31,7 @@ class Trees:
     outlines_m: np.ndarray
     geometry: CrownGeometry
     lonlat: np.ndarray
-    species: np.ndarray
-    confidence: np.ndarray
+    names: Names
     views: np.ndarray
     height_m: np.ndarray
     position_error_m: np.ndarray
@@ -41,6 +40,10 @@ class Trees:
 
     def __len__(self) -> int:
         return len(self.views)
+
+    @property
+    def species(self) -> np.ndarray:
+        return self.names.species
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ def derive_map(buffer: Buffer, grid: MapGrid, head: SpeciesHead) -> FlightMap:
 
     geometry = measure_crowns(merged.outlines_m[real])
     lonlat = grid.to_lonlat(geometry.centre_m)
-    species, confidence = head.name(_vote(buffer, flight, merged, head)[real], lonlat)
+    names = head.name(_embeddings(buffer, flight, merged, head.weights.shape[1])[real], lonlat)
     map_error_m = quantile_of_each(merged.owner, flight.map_error_m, 0.5, len(views))
     covariance_m2 = merged.covariance[real, :2, :2]
     error_m = RADIUS_95 * np.sqrt(np.linalg.eigvalsh(covariance_m2)[:, -1] + map_error_m[real] ** 2)
@@ -71,8 +74,7 @@ def derive_map(buffer: Buffer, grid: MapGrid, head: SpeciesHead) -> FlightMap:
         merged.outlines_m[real],
         geometry,
         lonlat,
-        species,
-        confidence,
+        names,
         views[real],
         height_m[real],
         error_m,
@@ -96,15 +98,13 @@ def _confirmed(flight: SolvedFlight, merged: Merged, views: np.ndarray) -> np.nd
     return (clear < SEVERAL_VIEWS) | (views >= np.maximum(2, MIN_SEEN_SHARE * clear))
 
 
-def _vote(buffer: Buffer, flight: SolvedFlight, merged: Merged, head: SpeciesHead) -> np.ndarray:
-    """Each tree's species probabilities: the mean over its best embedded views, weighted by their quality."""
-    indices, probabilities = [], [np.empty((0, len(head.bias)))]
+def _embeddings(buffer: Buffer, flight: SolvedFlight, merged: Merged, size: int) -> np.ndarray:
+    """Each tree's, from its best embedded views."""
+    indices, views = [], []
     for sighting, crowns in zip(flight.sightings, flight.by_frame(np.arange(len(flight.frame))), strict=True):
-        if embeddings := buffer.embeddings(sighting.name):
-            indices += crowns[list(embeddings)].tolist()
-            probabilities.append(head.probabilities(np.array(list(embeddings.values()), np.float32)))
+        embeddings = buffer.embeddings(sighting.name)
+        indices += crowns[list(embeddings)].tolist()
+        views += embeddings.values()
     owner, quality = merged.owner[indices], flight.quality[indices]
     best = best_of_each(owner, quality, VOTERS)
-    votes = np.zeros((len(merged.xyz_m), len(head.bias)))
-    np.add.at(votes, owner[best], np.concatenate(probabilities)[best] * quality[best, None])
-    return votes / np.maximum(votes.sum(axis=1, keepdims=True), 1e-9)
+    return mean_of_views(np.reshape(views, (-1, size))[best], owner[best], quality[best], len(merged.xyz_m))

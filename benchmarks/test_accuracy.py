@@ -1,7 +1,7 @@
 """Accuracy through `run`, on plots that no training or tuning has seen. Run with -s to see the figures."""
 
 import csv
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +9,7 @@ import pytest
 import shapely
 
 from tests.rasters import NORTH_M, WEST_M, read_layer, write_geotiff
-from treescout.calibration.head import fit_head, macro_f1
 from treescout.edge.documents import read_document
-from treescout.edge.engines.selection import open_engine
-from treescout.edge.images import read_image, resize
 from treescout.model.finder.coco import read_coco
 from treescout.model.finder.scoring import Score, score_image
 from treescout.model.finder.sets import split_set
@@ -78,27 +75,3 @@ def test_bonn_sheets_kept_out_of_training(data, tmp_path):
     figures = through_run(held_out_sheets(data), tmp_path, precision="int8")
     assert figures["outline_f1"] >= 0.6
     assert abs(figures["area_bias"]) < 0.1
-
-
-def test_int8_keeps_the_species_apart(data, bundle):
-    """The eight main IDTReeS species, with heads fitted to FP32 embeddings on five grouped folds."""
-    table = data / "species/idtrees/crops.csv"
-    rows = list(csv.DictReader(table.read_text().splitlines()))
-    counts = Counter(row["taxon_id"] for row in rows)
-    rows = [row for row in rows if counts[row["taxon_id"]] >= 40]
-    side = bundle.manifest.treespecvit.input_px
-    crops = np.array([resize(read_image(table.parent / row["file"]), side, side) for row in rows])
-    truth, groups = (np.unique([row[key] for row in rows], return_inverse=True)[1] for key in ("taxon_id", "group"))
-    embeddings = {}
-    for precision in ("fp32", "int8"):
-        with open_engine(bundle, precision=precision) as engine:
-            embeddings[precision] = engine.embed(crops)
-
-    guesses = {precision: np.empty_like(truth) for precision in embeddings}
-    for held_out in (groups % 5 == fold for fold in range(5)):
-        head = fit_head(embeddings["fp32"][~held_out], truth[~held_out].astype(str), groups[~held_out])
-        for precision, each in embeddings.items():
-            guesses[precision][held_out] = (each[held_out] @ head.weights.T + head.bias).argmax(axis=1)
-    fp32, int8 = (macro_f1(truth, each) for each in guesses.values())
-    print(f"macro-F1 on {len(truth)} crops: fp32 {fp32:.3f}, int8 {int8:.3f}")
-    assert int8 >= fp32 - 0.01

@@ -1,6 +1,5 @@
 """Adding INT8 graphs to a bundle."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -31,9 +30,7 @@ def calibrate_bundle(
         raise InputError(f"these images show {crowns} crowns, and calibrating needs at least {MIN_CROWNS}")
     if not halves[0].tiles and graph_name("finder", "int8") not in bundle.manifest.files:
         raise InputError("the finder has no INT8 graph yet, and needs a flight or orthomosaic of 80 m or more for one")
-    folder.mkdir()
-    for name in bundle.manifest.files:
-        shutil.copyfile(bundle.file(name), folder / name)
+    bundle.copy_files(folder)
 
     criteria = {
         "finder": finder_criterion(bundle.manifest.finder.threshold),

@@ -1,111 +1,199 @@
-"""Fitting TreeSpecViT's last layer and temperature to labelled embeddings."""
+"""Teaching a species head: its layer, and how far it may be believed, as measured on trees that were kept out."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
-from scipy.special import log_softmax
+from pyproj import Geod
 
+from treescout.calibration.discriminant import Layer, fit_layers
+from treescout.calibration.examples import Examples
+from treescout.calibration.scores import Confusion, calibration_error
 from treescout.edge.errors import InputError
-from treescout.edge.species import UNKNOWN, softmax
+from treescout.edge.manifest import Credit, HeadCard, Region, TreeSpecViTCard
+from treescout.edge.species import UNKNOWN, SpeciesHead, familiarity, likeness, mean_of_views, softmax, unit
 
 FOLDS = 5
-PENALTIES = (0.003, 0.03, 0.3)
-MIN_PRECISION = 0.85  # of each species, among the crops that are given its name
-MIN_NAMED = 10  # fewer could be right by luck
+SHRINKAGES = (0.1, 0.3, 0.6, 0.85, 0.97)
+TEMPERATURES = np.geomspace(0.02, 200, 41)  # as multiples of the logits' spread
+MAX_EXEMPLARS = 64  # of one species
+STRANGE_SHARE = 0.05  # of the known trees, which are less like the others than `min_likeness`
+MIN_PRECISION = 0.85  # of each species, among the trees that are given its name
+MIN_CONFIDENCE = 0.5
+PROOF_SHARE, PROOF_TREES = 0.25, 10  # a species must be rightly named in this share of its trees, or in this many
+PRIOR_TREES = 2  # the weight of the confidence itself, beside the trees on which its precision is measured
+ENOUGH_TREES, GOOD_F1 = 10, 0.8
+REGION_KM = 50.0
 
 
 @dataclass(frozen=True)
-class FittedHead:
-    species: list[str]
-    weights: np.ndarray
-    bias: np.ndarray
-    temperature: float
-    min_confidence: list[float]
-    accuracy: dict[str, float]  # cross-validated
+class SpeciesScore:
+    """Of the best guesses, on trees that were kept out."""
+
+    species: str
+    trees: int
+    precision: float
+    recall: float
+    named: bool  # False if it is never sure enough to be more than a best guess
+    needs_more: bool
+    confused_with: str | None
 
 
-def fit_head(embeddings: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> FittedHead:
-    """Choose the penalty, the temperature and the thresholds on folds that keep each group together."""
-    species, truth = np.unique(labels, return_inverse=True)
-    names, group_numbers = np.unique(groups, return_inverse=True)
-    if len(species) < 2 or len(names) < 2:
-        raise InputError("a species head needs at least two species, and crops from at least two groups")
-    folds = group_numbers % FOLDS
+@dataclass(frozen=True)
+class Taught:
+    head: SpeciesHead
+    species: list[SpeciesScore]
+    left_out: dict[str, int]  # species with too few trees, and how many they have
+    macro_f1: float
+    share_named: float
+    precision_when_named: float | None
 
-    def held_out_logits(penalty: float) -> np.ndarray:
-        logits = np.empty((len(truth), len(species)))
-        for fold in np.unique(folds):
-            weights, bias = _fit_linear(embeddings[folds != fold], truth[folds != fold], len(species), penalty)
-            logits[folds == fold] = embeddings[folds == fold] @ weights.T + bias
-        return logits
 
-    trials = {penalty: held_out_logits(penalty) for penalty in PENALTIES}
-    penalty = min(trials, key=lambda each: _fit_temperature(trials[each], truth)[1])
-    temperature, _ = _fit_temperature(trials[penalty], truth)
-    probabilities = softmax(trials[penalty] / temperature)
-    guess, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
+@dataclass(frozen=True)
+class _Trial:
+    """Trees that were kept out, as each shrinkage saw them."""
 
+    truth: np.ndarray
+    logits: np.ndarray  # shrinkages x trees x species
+    likeness: np.ndarray
+
+
+def teach_head(
+    examples: Examples,
+    embeddings: np.ndarray,
+    backbone: TreeSpecViTCard,
+    source: Credit,
+    regions: list[Region] | None = None,
+    held_out: np.ndarray | None = None,
+) -> Taught:
+    """`embeddings` are of all the views that were read.
+
+    It is measured in folds, or on the trees `held_out` alone if the backbone has learnt from the others.
+    """
+    names, truth = examples.classes()
+    views = embeddings[examples.view].astype(float)
+    trees = mean_of_views(views, examples.owner, examples.quality, len(examples))
+    weight = examples.quality / np.bincount(examples.owner, examples.quality)[examples.owner]
+    known = np.array(names) != UNKNOWN
+
+    def learn(taught: np.ndarray) -> tuple[list[Layer], np.ndarray]:
+        seen = taught[examples.owner]
+        layers = fit_layers(views[seen], truth[examples.owner[seen]], weight[seen], len(names), SHRINKAGES)
+        return layers, _exemplars(trees[taught & known[truth]], truth[taught & known[truth]])
+
+    parts = []
+    for tested in _folds(examples, known[truth]) if held_out is None else [held_out]:
+        layers, exemplars = learn(~tested)
+        logits = np.array([trees[tested] @ weights.T + bias for weights, bias in layers])
+        parts.append(_Trial(truth[tested], logits, likeness(trees[tested], exemplars)))
+    trial = _Trial(
+        np.concatenate([each.truth for each in parts]),
+        np.concatenate([each.logits for each in parts], axis=1),
+        np.concatenate([each.likeness for each in parts]),
+    )
+
+    shrinkage, temperature = _most_honest(trial)
+    min_likeness = float(np.quantile(trial.likeness[known[trial.truth]], STRANGE_SHARE))
+    probabilities = softmax(trial.logits[shrinkage] / temperature)
+    guess = probabilities.argmax(axis=1)
+    confidence, correct = probabilities.max(axis=1) * familiarity(trial.likeness, min_likeness), guess == trial.truth
+    counts = np.bincount(trial.truth, minlength=len(names))
     # A threshold each, or one easy species would carry the wrong names of all the others.
     min_confidence = [
-        1.0 if name == UNKNOWN else _threshold(confidence[guess == number], truth[guess == number] == number)
-        for number, name in enumerate(species)
+        _threshold(confidence[guess == number], correct[guess == number], counts[number]) if known[number] else 1.0
+        for number in range(len(names))
     ]
-    named = confidence > np.array(min_confidence)[guess]
+    named, confusion = confidence > np.array(min_confidence)[guess], Confusion.of(trial.truth, guess, len(names))
     accuracy = {
-        "macro-F1": macro_f1(truth, guess),
-        "share named": named.mean(),
-        "precision when named": (guess == truth)[named].sum() / max(named.sum(), 1),
+        "macro-F1": confusion.macro_f1,
+        "calibration error": calibration_error(confidence, correct),
+        "share named": named[known[trial.truth]].mean(),
+        **({"precision when named": correct[named].mean()} if named.any() else {}),
     }
-    return FittedHead(
-        species.tolist(),
-        *_fit_linear(embeddings, truth, len(species), penalty),
-        temperature=round(temperature, 4),
+    accuracy = {name: round(float(value), 3) for name, value in accuracy.items()}
+    card = HeadCard(
+        licence=backbone.licence,
+        trained_on=[source],
+        accuracy={f"held-out {name}": value for name, value in accuracy.items()},
+        backbone_id=backbone.backbone_id,
+        species=names,
+        temperature=float(f"{temperature:.4g}"),
         min_confidence=min_confidence,
-        accuracy={f"cross-validated {name}": round(float(value), 3) for name, value in accuracy.items()},
+        min_likeness=round(min_likeness, 4),
+        regions=regions or regions_around(examples.lonlat),
+    )
+    layers, exemplars = learn(np.ones(len(examples), bool))
+    return Taught(
+        SpeciesHead(card, *layers[shrinkage], exemplars),
+        _scores(card, confusion, np.bincount(truth)),
+        examples.left_out,
+        accuracy["macro-F1"],
+        accuracy["share named"],
+        accuracy.get("precision when named"),
     )
 
 
-def macro_f1(truth: np.ndarray, guess: np.ndarray) -> float:
-    """Equations 26 to 29."""
-    scores = [
-        2 * ((truth == each) & (guess == each)).sum() / ((truth == each).sum() + (guess == each).sum())
-        for each in np.unique(truth)
+def regions_around(lonlat: np.ndarray | None) -> list[Region]:
+    """Circles that hold every place which is known, with half their radius to spare."""
+    regions, left = [], np.empty((0, 2)) if lonlat is None else lonlat[np.isfinite(lonlat).all(axis=1)]
+    while len(left):
+        lon, lat = left[0].round(2).tolist()
+        regions.append(Region(name=f"{lat}, {lon}", lat=lat, lon=lon, radius_km=REGION_KM))
+        distances_m = Geod(ellps="WGS84").inv(*np.broadcast_to((lon, lat), left.shape).T, *left.T)[2]
+        left = left[distances_m > 1000 * REGION_KM / 2]
+    return regions
+
+
+def _folds(examples: Examples, known: np.ndarray) -> list[np.ndarray]:
+    fold = examples.split([1 / FOLDS] * FOLDS)
+    if len(np.unique(fold[known])) < 2:
+        raise InputError("all the trees are in one group, so none can be kept out to measure on")
+    return [fold == each for each in np.unique(fold)]
+
+
+def _exemplars(trees: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    own = (trees[truth == each] for each in np.unique(truth))
+    return unit(np.concatenate([each[:: math.ceil(len(each) / MAX_EXEMPLARS)] for each in own]))
+
+
+def _most_honest(trial: _Trial) -> tuple[int, float]:
+    """The shrinkage and temperature with the best Brier score.
+
+    As in Platt scaling the targets are softened, so that a few trees that are all right do not prove certainty.
+    """
+    trees, species = trial.logits.shape[1:]
+    doubt = 1 / (trees + 2)
+    wanted = np.where(np.eye(species, dtype=bool)[trial.truth], 1 - doubt, doubt / (species - 1))
+    scores = {}
+    for shrinkage, logits in enumerate(trial.logits):
+        spread = np.median(np.diff(np.sort(logits)[:, -2:])) + 1e-9
+        for temperature in spread * TEMPERATURES:
+            scores[shrinkage, float(temperature)] = ((softmax(logits / temperature) - wanted) ** 2).sum()
+    return min(scores, key=scores.__getitem__)
+
+
+def _threshold(confidence: np.ndarray, correct: np.ndarray, trees: int) -> float:
+    """The lowest confidence above which one species' names reach MIN_PRECISION; 1 if there is none."""
+    levels = np.arange(100 * MIN_CONFIDENCE, 100) / 100
+    above = confidence > levels[:, None]
+    right = (above & correct).sum(axis=1)
+    precise = right + PRIOR_TREES * levels >= MIN_PRECISION * (above.sum(axis=1) + PRIOR_TREES)
+    proved = right >= np.clip(PROOF_SHARE * trees, 1, PROOF_TREES)
+    return float(levels[precise & proved].min(initial=1.0))
+
+
+def _scores(card: HeadCard, confusion: Confusion, trees: np.ndarray) -> list[SpeciesScore]:
+    mistakes = (confusion.counts + confusion.counts.T) * ~np.eye(len(trees), dtype=bool)
+    return [
+        SpeciesScore(
+            name,
+            int(trees[number]),
+            round(float(confusion.precision[number]), 3),
+            round(float(confusion.recall[number]), 3),
+            named=card.min_confidence[number] < 1,
+            needs_more=bool(trees[number] < ENOUGH_TREES or confusion.f1[number] < GOOD_F1),
+            confused_with=card.species[mistakes[number].argmax()] if mistakes[number].any() else None,
+        )
+        for number, name in enumerate(card.species)
+        if name != UNKNOWN
     ]
-    return float(np.mean(scores))
-
-
-def _fit_linear(
-    embeddings: np.ndarray, truth: np.ndarray, classes: int, penalty: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Ridge-penalised logistic regression on standardised features, as weights and a bias for raw ones."""
-    mean, spread = embeddings.mean(axis=0), embeddings.std(axis=0) + 1e-6
-    features = np.column_stack([(embeddings - mean) / spread, np.ones(len(truth))])
-    wanted = np.eye(classes)[truth]
-    ridge = np.append(np.full(len(mean), penalty), 1e-4)
-
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        layer = flat.reshape(classes, -1)
-        log_p = log_softmax(features @ layer.T, axis=1)
-        value = -(wanted * log_p).sum() / len(truth) + (ridge * layer**2).sum() / 2
-        return value, ((np.exp(log_p) - wanted).T @ features / len(truth) + ridge * layer).ravel()
-
-    layer = minimize(loss, np.zeros(classes * len(ridge)), jac=True, method="L-BFGS-B").x.reshape(classes, -1)
-    weights = layer[:, :-1] / spread
-    return weights, layer[:, -1] - weights @ mean
-
-
-def _fit_temperature(logits: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
-    """The temperature that makes confidences honest, and the log loss at it."""
-    best = minimize_scalar(
-        lambda tau: -log_softmax(logits / tau, axis=1)[np.arange(len(truth)), truth].mean(), bounds=(0.2, 10)
-    )
-    return float(best.x), float(best.fun)
-
-
-def _threshold(confidence: np.ndarray, correct: np.ndarray) -> float:
-    """The lowest confidence above which guesses reach MIN_PRECISION; 1 if there is none."""
-    order = np.argsort(-confidence)
-    counts = np.arange(1, len(order) + 1)
-    precise = (np.cumsum(correct[order]) >= MIN_PRECISION * counts) & (counts >= MIN_NAMED)
-    return max(0.5, round(float(confidence[order][precise].min(initial=1.0)), 4))

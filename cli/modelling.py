@@ -7,13 +7,13 @@ import typer
 from typer import Argument, Option
 
 from treescout import workflows
+from treescout.cli import species
 from treescout.cli.console import progress_bars, show_gates
-from treescout.cli.options import ConfigFile, EngineOption, Model, Out, PrecisionOption
+from treescout.cli.options import ConfigFile, Data, EngineOption, Model, Out, PrecisionOption, RecipeFile
+from treescout.cli.tables import show_rows
 
 app = typer.Typer()
-
-Data = Annotated[Path | None, Option(metavar="DIR", help="What the recipe's paths are relative to.")]
-RecipeFile = Annotated[Path, Argument(help="A YAML recipe.")]
+app.add_typer(species.app)
 
 
 @app.command()
@@ -44,8 +44,9 @@ def train(recipe: RecipeFile, out: Out, data: Data = None) -> None:
 
 @app.command()
 def evaluate(
-    labelled: Annotated[Path, Argument(help="A COCO set, GeoTIFFs with --crowns, or a finder's recipe.")],
+    labelled: Annotated[Path, Argument(help="A COCO set, GeoTIFFs with --crowns, labelled crops, or a recipe.")],
     out: Out,
+    of_species: Annotated[bool, Option("--species", help="Score TreeSpecViT, and not the finder.")] = False,
     crowns: Annotated[Path | None, Option(metavar="FILE", help="A layer of polygons or boxes.")] = None,
     layer: Annotated[str | None, Option(help="Its name, if the file holds several.")] = None,
     area: Annotated[Path | None, Option(metavar="FILE", help="Polygons around what was labelled.")] = None,
@@ -58,10 +59,20 @@ def evaluate(
     precision: PrecisionOption = "auto",
     config: ConfigFile = None,
 ) -> None:
-    """Score the crown finder on labelled images, and draw what it found.
+    """Score the crown finder or the species on labelled images, and draw the result.
 
     Of a recipe, it scores the images that are kept out of training.
     """
+    if of_species:
+        with progress_bars() as progress:
+            scored = workflows.evaluate_species(
+                labelled, out, model=model, data=data, engine=engine, precision=precision, progress=progress
+            )
+        show_rows([{"species": name, **figures} for name, figures in scored.species.items()])
+        typer.echo(
+            f"{', '.join(f'{name} {value}' for name, value in scored.pooled.items())}. The results are in {out}."
+        )
+        return
     with progress_bars() as progress:
         evaluation = workflows.evaluate(
             labelled,

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 Model = Annotated[Path | None, Option(metavar="BUNDLE", help="A model bundle, in place of the one that ships.")]
@@ -12,3 +12,5 @@ Engines = Literal["auto", "tensorrt", "openvino", "onnxruntime"]
 Precisions = Literal["auto", "fp32", "fp16", "int8"]
 EngineOption = Annotated[Engines, Option(help="`auto` takes the first of these that agrees with FP32 here.")]
 PrecisionOption = Annotated[Precisions, Option(help="Of both networks. `auto` times them once, and remembers.")]
+Data = Annotated[Path | None, Option(metavar="DIR", help="What the recipe's paths are relative to.")]
+RecipeFile = Annotated[Path, Argument(help="A YAML recipe.")]

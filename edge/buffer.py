@@ -70,8 +70,7 @@ class Buffer:
             _create_tables(db)
             db.executemany("INSERT INTO flight VALUES (?, ?)", {"id": str(uuid4()), "frames": 0, **facts}.items())
             if head:
-                layer = np.column_stack([head.weights, head.bias]).astype("<f4")
-                db.execute("INSERT INTO head VALUES (?, ?)", (head.card.model_dump_json(), layer.tobytes()))
+                db.execute("INSERT INTO head VALUES (?, ?)", (head.card.model_dump_json(), head.to_bytes()))
             db.commit()
         return cls(path, write=True)
 
@@ -104,7 +103,9 @@ class Buffer:
         with self._transaction():
             self._db.executemany("INSERT OR REPLACE INTO flight VALUES (?, ?)", facts.items())
 
-    def add_frame(self, sighting: Sighting, views: Views, registration: Registration | None) -> None:
+    def add_frame(
+        self, sighting: Sighting, views: Views, registration: Registration | None, thumbnail: np.ndarray | None = None
+    ) -> None:
         crowns, roomy = sighting.crowns, self._make_room()
         arrays = (each.astype("<f4").tobytes() for each in (crowns.outlines_px, crowns.scores))
         masks = (None if mask is None else encode_mask(mask) for mask in (crowns.canopy, crowns.surveyed))
@@ -120,7 +121,11 @@ class Buffer:
                 ((frame_id, crown, embedding.tobytes(), encode_jpeg(crop)) for crown, embedding, crop in rows),
             )
             if registration:
-                self._add_photograph(frame_id, registration, with_thumbnail=roomy)
+                self._add_photograph(frame_id, registration)
+                thumbnail = registration.photograph.thumbnail
+            if roomy and thumbnail is not None:
+                jpeg = encode_jpeg(thumbnail, THUMBNAIL_QUALITY)
+                self._db.execute("INSERT INTO thumbnails VALUES (?, ?)", (frame_id, jpeg))
             seal(self._db, frame_id)
 
     def add_skipped(self, skipped: Skipped) -> None:
@@ -149,9 +154,7 @@ class Buffer:
 
     def head(self) -> SpeciesHead:
         stored, layer = self.head_row().values()
-        card = HeadCard.model_validate_json(stored)
-        weights = np.frombuffer(layer, "<f4").reshape(len(card.species), -1)
-        return SpeciesHead(card, weights[:, :-1], weights[:, -1])
+        return SpeciesHead.from_bytes(HeadCard.model_validate_json(stored), layer)
 
     def started_s(self) -> float | None:
         """The Unix time of the first frame that has one."""
@@ -217,16 +220,13 @@ class Buffer:
 
     def without_thumbnail(self) -> int:
         """How many photographs lost their thumbnail to a full disk."""
-        query = "SELECT (SELECT count(*) FROM photographs) - (SELECT count(*) FROM thumbnails)"
+        query = "SELECT count(*) FROM photographs WHERE frame_id NOT IN (SELECT frame_id FROM thumbnails)"
         return int(self._db.execute(query).fetchone()[0])
 
-    def _add_photograph(self, frame_id: int, registration: Registration, *, with_thumbnail: bool) -> None:
+    def _add_photograph(self, frame_id: int, registration: Registration) -> None:
         photograph = registration.photograph
         row = frame_id, _to_json(photograph.fix), photograph.features.tobytes()
         self._db.execute("INSERT INTO photographs VALUES (?, ?, ?)", row)
-        if with_thumbnail:
-            jpeg = encode_jpeg(photograph.thumbnail, THUMBNAIL_QUALITY)
-            self._db.execute("INSERT INTO thumbnails VALUES (?, ?)", (frame_id, jpeg))
         for link in registration.links:
             blobs = np.array([link.turn, link.shift], "<c16").tobytes(), link.anchors.tobytes()
             self._db.execute("INSERT INTO links VALUES (?, ?, ?, ?)", (link.later, link.earlier, *blobs))

@@ -8,7 +8,7 @@ CREATE TABLE flight (
 
 CREATE TABLE head (  -- the species head that was flown, so that the buffer can be mapped without its bundle
     card TEXT NOT NULL,  -- JSON
-    layer BLOB NOT NULL  -- float32, species x (embedding size + 1): the weights, and then the bias
+    layer BLOB NOT NULL  -- the bundle's head.npz
 );
 
 CREATE TABLE frames (
@@ -30,7 +30,7 @@ CREATE TABLE photographs (
 
 CREATE TABLE thumbnails (  -- shed when the disk runs low
     frame_id INTEGER PRIMARY KEY REFERENCES frames,
-    jpeg BLOB NOT NULL  -- a quarter of a megapixel, from which heights are measured
+    jpeg BLOB NOT NULL  -- the whole frame, for heights and the report's mosaic
 );
 
 CREATE TABLE links (

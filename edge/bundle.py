@@ -1,6 +1,7 @@
 """A bundle: the folder that holds both networks, the species head and their manifest."""
 
 import hashlib
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,6 +63,12 @@ class Bundle:
             raise InputError(f"{path} is damaged: it does not match its hash in the manifest; copy the bundle again")
         return path
 
+    def copy_files(self, folder: Path) -> None:
+        """Start a new bundle, which `seal` finishes."""
+        folder.mkdir()
+        for name in self.manifest.files:
+            shutil.copyfile(self.file(name), folder / name)
+
     def graph(self, network: Network, precision: Precision) -> Path:
         return self.file(graph_name(network, precision))
 
@@ -74,4 +81,4 @@ class Bundle:
         return self.has(precision) and (precision != "int8" or all(gate and gate.passed for gate in gates))
 
     def head(self) -> SpeciesHead:
-        return SpeciesHead.load(self.manifest.head, self.file(HEAD))
+        return SpeciesHead.from_bytes(self.manifest.head, self.file(HEAD).read_bytes())

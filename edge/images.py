@@ -56,3 +56,10 @@ def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:
     if image.shape[:2] == (height, width):
         return image
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
+
+
+def halved_to(image: np.ndarray, pixels: float) -> np.ndarray:
+    """Halved as often as it takes to have no more than so many pixels."""
+    while image.shape[0] * image.shape[1] > pixels:
+        image = resize(image, image.shape[1] // 2, image.shape[0] // 2)
+    return image

@@ -10,12 +10,15 @@ from treescout.edge.buffer import Buffer
 from treescout.edge.engines.base import Engine
 from treescout.edge.frame import Frame, Sighting, Skipped, Views
 from treescout.edge.geodesy import MapGrid
+from treescout.edge.images import halved_to
 from treescout.edge.outlines import Crowns
 from treescout.edge.progress import Progress
 from treescout.edge.registration.registrar import Registrar, Registration
 from treescout.edge.sources.base import Source
 from treescout.edge.tracking import Tracker
 from treescout.edge.views import BestViews
+
+WINDOW_THUMBNAIL_PX = 1.2e6  # in all, of an orthomosaic's window
 
 Observer = Callable[[Frame | Skipped | None], None]
 """Called after each commit, and with None whenever the source has been idle for a while."""
@@ -55,7 +58,8 @@ class Loop:
         sighting = Sighting(frame.name, frame.placement, frame.error_m, crowns)
         chosen = self._track(sighting)
         crops, embeddings = self._engine.embed_boxes(frame.image, sighting.crowns.boxes_px[chosen] * frame.image_scale)
-        self._buffer.add_frame(sighting, Views(chosen, crops, embeddings), registration)
+        thumbnail = None if registration else halved_to(frame.image, WINDOW_THUMBNAIL_PX)
+        self._buffer.add_frame(sighting, Views(chosen, crops, embeddings), registration, thumbnail)
 
     def _keep(self, grid: MapGrid | None) -> None:
         """A live flight has no map until its first frame, and must have the same one when it is resumed."""

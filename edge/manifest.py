@@ -63,6 +63,7 @@ class HeadCard(Card):
     species: list[str]
     temperature: PositiveFloat
     min_confidence: list[Annotated[float, Field(ge=0, le=1)]]  # for each species; at 1 it is never named
+    min_likeness: float = Field(ge=-1, le=1)  # the cosine to a taught tree below which confidence falls away
     regions: list[Region] = []  # none: it holds anywhere
 
     @model_validator(mode="after")

@@ -1,7 +1,10 @@
 """Naming species from embeddings: TreeSpecViT's last layer, applied on the host."""
 
+import io
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from pyproj import Geod
@@ -9,6 +12,16 @@ from pyproj import Geod
 from treescout.edge.manifest import HeadCard
 
 UNKNOWN = "unknown"
+LIKENESS_FALL = 0.05  # each such step below `min_likeness` divides the confidence by e
+ARRAYS = {"weights": np.float32, "bias": np.float32, "exemplars": np.float16}
+
+
+def one_spelling(names: Iterable[str]) -> list[str]:
+    """Names that differ only in case or spacing all take their commonest spelling."""
+    plain = [" ".join(unicodedata.normalize("NFC", name).split()) for name in names]
+    keys = {name: name.casefold().replace(" ", "").replace("_", "") for name in plain}
+    spellings = {keys[name]: name for name, _ in Counter(plain).most_common()[::-1]} | {UNKNOWN: UNKNOWN}
+    return [spellings[keys[name]] for name in plain]
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -16,19 +29,57 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return odds / odds.sum(axis=-1, keepdims=True)
 
 
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
+
+
+def mean_of_views(embeddings: np.ndarray, owner: np.ndarray, quality: np.ndarray, trees: int) -> np.ndarray:
+    """Each tree's embedding, or zeros if it has no view. The last layer is linear, so this is a vote of the views."""
+    means = np.zeros((trees, embeddings.shape[1]), np.float32)
+    np.add.at(means, owner, embeddings * (quality / np.bincount(owner, quality)[owner]).astype(np.float32)[:, None])
+    return means
+
+
+def likeness(embeddings: np.ndarray, exemplars: np.ndarray) -> np.ndarray:
+    """The cosine to the most alike of the trees that were taught."""
+    return (unit(embeddings) @ exemplars.T).max(axis=1)
+
+
+def familiarity(likenesses: np.ndarray, min_likeness: float) -> np.ndarray:
+    """The factor on a confidence: 1 for a crown like those taught, and soon 0 for one that is not."""
+    return np.exp(np.minimum(likenesses - min_likeness, 0) / LIKENESS_FALL)
+
+
+@dataclass(frozen=True)
+class Names:
+    """One value a tree in each field."""
+
+    species: np.ndarray
+    best_guess: np.ndarray  # None where the head does not hold
+    confidence: np.ndarray  # in the best guess
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """As the archive keeps them, with a confidence only beside a name."""
+        confidence = np.where(self.species == UNKNOWN, np.nan, self.confidence.astype(float).round(3))
+        return {"species": self.species, "confidence": confidence, "best_guess": self.best_guess}
+
+
 @dataclass(frozen=True)
 class SpeciesHead:
     card: HeadCard
     weights: np.ndarray  # species x embedding size
     bias: np.ndarray
+    exemplars: np.ndarray  # unit embeddings of trees that were taught
 
     @classmethod
-    def load(cls, card: HeadCard, path: Path) -> "SpeciesHead":
-        with np.load(path, allow_pickle=False) as arrays:
-            return cls(card, arrays["weights"], arrays["bias"])
+    def from_bytes(cls, card: HeadCard, stored: bytes) -> "SpeciesHead":
+        with np.load(io.BytesIO(stored), allow_pickle=False) as arrays:
+            return cls(card, *(arrays[name].astype(np.float32) for name in ARRAYS))
 
-    def save(self, path: Path) -> None:
-        np.savez(path, weights=self.weights.astype(np.float32), bias=self.bias.astype(np.float32))
+    def to_bytes(self) -> bytes:
+        stored = io.BytesIO()
+        np.savez(stored, **{name: getattr(self, name).astype(kind) for name, kind in ARRAYS.items()})
+        return stored.getvalue()
 
     def probabilities(self, embeddings: np.ndarray) -> np.ndarray:
         return softmax((embeddings @ self.weights.T + self.bias) / self.card.temperature)  # (16)
@@ -41,9 +92,15 @@ class SpeciesHead:
             holds |= Geod(ellps="WGS84").inv(*centre.T, *lonlat.T)[2] <= 1000 * region.radius_km
         return holds
 
-    def name(self, probabilities: np.ndarray, lonlat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each tree's species and the confidence in it, which is NaN where the species is unknown."""
-        confidence, guess = probabilities.max(axis=1), probabilities.argmax(axis=1)
-        best = np.array(self.card.species, object)[guess]
-        known = (confidence > np.array(self.card.min_confidence)[guess]) & (best != UNKNOWN) & self.holds_at(lonlat)
-        return np.where(known, best, UNKNOWN), np.where(known, confidence, np.nan)
+    def name(self, embeddings: np.ndarray, lonlat: np.ndarray | None = None) -> Names:
+        """Trees without a place are taken to be where the head holds."""
+        species = np.array(self.card.species, object)
+        probabilities = self.probabilities(embeddings) * (species != UNKNOWN)
+        guess = probabilities.argmax(axis=1)
+        familiar = familiarity(likeness(embeddings, self.exemplars), self.card.min_likeness)
+        holds = embeddings.any(axis=1) & (True if lonlat is None else self.holds_at(lonlat))
+        confidence = probabilities.max(axis=1) * familiar * holds
+        named = confidence > np.array(self.card.min_confidence)[guess]
+        best_guess = species[guess]
+        best_guess[~holds] = None
+        return Names(np.where(named, best_guess, UNKNOWN), best_guess, confidence)

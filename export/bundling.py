@@ -9,16 +9,15 @@ import numpy as np
 import onnx
 import torch
 
-from treescout.edge.bundle import HEAD, MANIFEST, REFERENCE, Bundle, graph_name
+from treescout.edge.bundle import REFERENCE, Bundle, graph_name
 from treescout.edge.crops import cut_crops
-from treescout.edge.documents import read_document
 from treescout.edge.engines.onnxruntime import OnnxRuntimeEngine
 from treescout.edge.engines.reference import Reference
-from treescout.edge.errors import InputError
 from treescout.edge.manifest import Card, FinderCard, HeadCard, Manifest, Precision, TreeSpecViTCard
 from treescout.edge.progress import Progress
 from treescout.export.graphs import finder_graph, treespecvit_graph
 from treescout.model.finder.network import FinderNetwork
+from treescout.model.parts import Part, holds_part, read_part
 from treescout.model.treespecvit.network import TreeSpecViT
 from treescout.model.weights import load_weights
 
@@ -35,9 +34,9 @@ def export_bundle(
     """
     folder.mkdir()
     manifest = Manifest(
-        finder=_take(sources, "finder", FinderCard, "finder.safetensors", folder),
-        treespecvit=_take(sources, "treespecvit", TreeSpecViTCard, "treespecvit.safetensors", folder),
-        head=_take(sources, "head", HeadCard, HEAD, folder),
+        finder=_take(sources, "finder", FinderCard, folder),
+        treespecvit=_take(sources, "treespecvit", TreeSpecViTCard, folder),
+        head=_take(sources, "head", HeadCard, folder),
     )
     card = manifest.treespecvit
     finder, treespecvit = FinderNetwork(), TreeSpecViT(card.architecture)
@@ -62,14 +61,8 @@ def export_bundle(
     return bundle
 
 
-def _take(sources: Sequence[Path], part: str, schema: type[C], weights: str, folder: Path) -> C:
+def _take(sources: Sequence[Path], part: Part, schema: type[C], folder: Path) -> C:
     """Copy one part's weights into `folder`, and return its card."""
-    for source in sources:
-        if (source / MANIFEST).exists():
-            bundle = Bundle.open(source)
-            shutil.copyfile(bundle.file(weights), folder / weights)
-            return getattr(bundle.manifest, part)
-        if (source / f"{part}.yaml").exists():
-            shutil.copyfile(source / weights, folder / weights)
-            return read_document(source / f"{part}.yaml", schema)
-    raise InputError(f"none of {', '.join(map(str, sources))} holds a trained {part}")
+    card, weights = read_part(next((each for each in sources if holds_part(each, part)), sources[-1]), part, schema)
+    shutil.copyfile(weights, folder / weights.name)
+    return card

@@ -3,7 +3,10 @@
 import cv2
 import numpy as np
 
-from treescout.edge.images import decode_image, encode_jpeg
+from treescout.edge.images import decode_image, encode_jpeg, resize
+
+MAX_TRIM = 0.11  # of each side of a crop
+VIEW_STRENGTH = 0.35  # a crown's colour is a good part of what tells its species
 
 
 def vary_appearance(image: np.ndarray, rng: np.random.Generator, strength: float = 1.0) -> np.ndarray:
@@ -19,12 +22,27 @@ def vary_appearance(image: np.ndarray, rng: np.random.Generator, strength: float
     image = cv2.LUT(image, (255 * (tones - black) / (1 - black)).clip(0, 255).astype(np.uint8))
 
     focus = rng.random()
-    if focus < 0.25:
+    if focus < 0.25 * strength:
         return cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 1.3))
-    if focus < 0.5:
+    if focus < 0.5 * strength:
         amount = rng.uniform(0.3, 1.5)
         return cv2.addWeighted(image, 1 + amount, cv2.GaussianBlur(image, (0, 0), 1.0), -amount, 0)
     return image
+
+
+def another_view(crop: np.ndarray, side_px: int, rng: np.random.Generator) -> np.ndarray:
+    """A square crop as another flight might have cut it: in other light, less sharp, and now and then coarser."""
+    left, top, right, bottom = np.rint(np.abs([0, 0, 1, 1] - rng.uniform(0, MAX_TRIM, 4)) * len(crop)).astype(int)
+    crop = np.ascontiguousarray(crop[top:bottom, left:right])
+    if rng.random() < 0.15:
+        crop = resize(crop, *[round(side_px * rng.uniform(0.4, 0.8))] * 2)
+    return vary_appearance(resize(crop, side_px, side_px), rng, VIEW_STRENGTH)
+
+
+def foliage_change(rng: np.random.Generator) -> np.ndarray:
+    """A matrix on BGR that gives leaves the colour of another species, season or camera."""
+    mixing = rng.normal(0, 0.22, (3, 3))
+    return colour_change(rng, autumn=True) * rng.uniform(1, 1.25) + mixing - mixing.mean(axis=1, keepdims=True)
 
 
 def colour_change(rng: np.random.Generator, autumn: bool) -> np.ndarray:

@@ -20,6 +20,7 @@ from treescout.model.muon import Muon, suits_muon
 from treescout.model.recipes import Schedule
 
 CHECKPOINT_STEPS = 200
+LOSSES, LOSS_ROWS = "loss.csv", 20
 MAX_LOADERS = 16
 
 Sampler = Callable[[np.random.Generator], dict[str, np.ndarray]]
@@ -41,8 +42,20 @@ def training_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def fit(loss: nn.Module, sampler: Sampler, schedule: Schedule, folder: Path, progress: Progress) -> None:
-    """Minimise `loss`, a module from a batch to a number, and leave it holding the averaged weights."""
+def fit(
+    loss: nn.Module,
+    sampler: Sampler,
+    schedule: Schedule,
+    folder: Path,
+    progress: Progress,
+    validate: Callable[[nn.Module], float] | None = None,
+    before_step: Callable[[float], None] = lambda done: None,
+) -> None:
+    """Minimise `loss`, a module from a batch to a number, and leave it holding the averaged weights.
+
+    Each row of `loss.csv` has a step, the mean loss since the last row, and what `validate` makes of the average.
+    `before_step` is told the share of the steps that are done.
+    """
     device = training_device()
     loss.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     average = ModelEmaV3(loss, decay=0.998, use_warmup=True)
@@ -52,10 +65,11 @@ def fit(loss: nn.Module, sampler: Sampler, schedule: Schedule, folder: Path, pro
     loaders = min(os.cpu_count() or 1, MAX_LOADERS) if device.type == "cuda" else 0
     batches = DataLoader(_Batches(sampler, schedule), batch_size=None, sampler=steps, num_workers=loaders)
 
-    recent = []
+    recent, rows, every = [], [], np.clip(schedule.steps // LOSS_ROWS, 1, CHECKPOINT_STEPS)
     for step, batch in zip(steps, batches, strict=True):
         for group in (group for each in optimisers for group in each.param_groups):
             group["lr"] = schedule.learning_rate * _warm_cosine(step / schedule.steps)
+        before_step(step / schedule.steps)
         value = loss({name: tensor.to(device) for name, tensor in batch.items()})
         loss.zero_grad()
         value.backward()
@@ -64,11 +78,14 @@ def fit(loss: nn.Module, sampler: Sampler, schedule: Schedule, folder: Path, pro
             optimiser.step()
         average.update(loss, step=step)
         recent.append(value.item())
+        if (step + 1) % every == 0 or step + 1 == schedule.steps:
+            rows.append([step + 1, f"{np.mean(recent):.5f}", f"{validate(average.module):.5f}" if validate else "nan"])
+            recent.clear()
         if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == schedule.steps:
             checkpoint.save(step + 1)
-            with (folder / "loss.csv").open("a", newline="") as log:
-                csv.writer(log).writerow([step + 1, f"{np.mean(recent):.5f}"])
-            recent.clear()
+            with (folder / LOSSES).open("a", newline="") as log:
+                csv.writer(log).writerows(rows)
+            rows.clear()
         progress("Training", step + 1, schedule.steps)
     loss.load_state_dict(average.module.state_dict())
     loss.cpu().eval()

@@ -114,27 +114,53 @@ class LabelRecipe(Record):
 
 
 class SpeciesSet(DataSet):
-    """A CSV of crops, with a `file` column."""
+    """A folder of species folders, a CSV of crops, or GeoTIFFs with a vector layer of `crowns`."""
 
-    species_column: str = "species"
-    group_column: str = "group"
-    min_crops: PositiveInt = 10  # rarer species are taught as `unknown`
+    crowns: Path | None = None
+    layer: str | None = None
+    rgb_bands: tuple[PositiveInt, PositiveInt, PositiveInt] | None = None
+    species_column: str | None = None
+    group_column: str | None = None
+    min_trees: int = Field(3, ge=3)
+    split: Literal["groups", "random"] = "groups"
+    validation: float = Field(0.15, gt=0, le=0.4)
+    test: float = Field(0.15, gt=0, le=0.4)
     regions: list[Region] = []
+
+
+class Imagery(DataSet):
+    """A COCO set, or anything that `run` maps from files."""
+
+    crowns: NonNegativeInt = 1000
+    patches: NonNegativeInt = 1000
+    validation: float = Field(0.0, ge=0, lt=1)  # the share of a flight's trees that is kept out, with their ground
+
+
+class Distillation(Record):
+    teacher: Credit  # its name is a DINOv2-like model on Hugging Face, or a folder
+    teacher_px: PositiveInt = 112
+    data: list[Imagery] = Field(min_length=1)
+    finder: Path = Path("default")  # the bundle that finds a flight's trees, and any set's canopy
+
+
+class Rival(Record):
+    name: str  # in timm
+    pretrained: bool | str = True
 
 
 class TreeSpecViTRecipe(Record):
     network: Literal["treespecvit"]
     licence: str
     schedule: Schedule
-    teacher: Credit  # its name is a Hugging Face model or a folder
-    teacher_px: PositiveInt = 112
-    data: list[DataSet] = Field(min_length=1)  # unlabelled: COCO crowns, or folders of crops
-    head: SpeciesSet
+    labels: SpeciesSet
+    distil: Distillation | None = None  # with it, the labels teach only the head
     architecture: Architecture = Architecture()
-    pretrained: bool = True
+    start: Path | None = None  # as the finder's
+    pretrained: bool | str = True  # or a name on Hugging Face, or a .safetensors file
     input_px: SidePx = 128
     crop_margin: NonNegativeFloat = 0.0
     crop_gsd_m: PositiveFloat = 0.05
+    rivals: list[Rival] = []  # for `compare`
 
 
 Recipe = Annotated[FinderRecipe | TreeSpecViTRecipe, Field(discriminator="network")]

@@ -2,16 +2,18 @@
 
 from typing import Any
 
-import timm
 import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
 from treescout.edge.manifest import Credit
+from treescout.model.pretrained import Pretrained, timm_model
 
 TRUNK = "mobilenetv3_small_100.lamb_in1k"
 TRUNK_CREDIT = Credit(name=f"timm/{TRUNK}", licence="Apache-2.0", credit="Ross Wightman; trained on ImageNet-1k")
 TRUNK_CHANNELS = (16, 24, 48, 96)
+
+Rgb = tuple[float, float, float]
 
 
 class Normalise(nn.Module):
@@ -20,9 +22,9 @@ class Normalise(nn.Module):
     mean: Tensor
     gain: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, mean_rgb: Rgb = IMAGENET_DEFAULT_MEAN, std_rgb: Rgb = IMAGENET_DEFAULT_STD) -> None:
         super().__init__()
-        mean, std = (torch.tensor(rgb[::-1]) * 255 for rgb in (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD))
+        mean, std = (torch.tensor(rgb[::-1]) * 255.0 for rgb in (mean_rgb, std_rgb))
         self.register_buffer("mean", mean.view(3, 1, 1), persistent=False)
         self.register_buffer("gain", 1 / std.view(3, 1, 1), persistent=False)
 
@@ -31,13 +33,13 @@ class Normalise(nn.Module):
         return (images.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) * self.gain
 
 
-def trunk_stages(pretrained: bool) -> list[nn.Sequential]:
+def trunk_stages(pretrained: Pretrained) -> list[nn.Sequential]:
     """MobileNetV3-small on BGR input, as four stages that end at strides 4, 8, 16 and 32.
 
     Squeeze-and-excitation is left out. It averages over the whole image, so that a crown's outline would
     depend on where a window happens to be cut, and it is slow for what it computes.
     """
-    network = timm.create_model(TRUNK, pretrained=pretrained)
+    network = timm_model(TRUNK, pretrained)
     network.conv_stem.weight.data = network.conv_stem.weight.data.flip(1)
     first, second, third, fourth, fifth, _ = network.blocks
     for block in (*first, *second, *third, *fourth, *fifth):

@@ -1,6 +1,7 @@
 """Tiny training sets and recipes, made from the simulator."""
 
 import json
+from collections import Counter
 
 import numpy as np
 import shapely
@@ -16,17 +17,32 @@ CREDIT = {"licence": "CC0-1.0", "credit": "simulated"}
 SCHEDULE = {"steps": 3, "batch": 4, "learning_rate": 0.001}
 
 
-def write_layer(path, shapes, crs="EPSG:32632", layer="crowns"):
-    geometry = shapely.to_wkb(np.array(list(shapes), object))
-    write(str(path), geometry, [], [], layer=layer, geometry_type="Unknown", crs=crs)
+def write_layer(path, shapes, crs="EPSG:32632", layer="crowns", **columns):
+    geometry, values = shapely.to_wkb(np.array(list(shapes), object)), [np.array(c, object) for c in columns.values()]
+    write(str(path), geometry, values, list(columns), layer=layer, geometry_type="Unknown", crs=crs)
 
 
-def write_mosaic(folder):
+def write_species_folders(folder, seeds, trees=None):
+    """A folder for each kind of tree, with crops of at most so many of them. Returns the number of each."""
+    counts = Counter()
+    for park in (make_park((60, 60), seed, 0.1, trees_per_ha=120) for seed in seeds):
+        picture = park.orthophoto()
+        for tree in (each for each in park.trees if counts[each.kind] != trees):
+            left, top, right, bottom = np.clip(shapely.transform(tree.outline_m, park.to_pixels).bounds, 0, None)
+            counts[tree.kind] += 1
+            (folder / tree.kind).mkdir(parents=True, exist_ok=True)
+            crop = picture[int(top) : int(bottom), int(left) : int(right)]
+            (folder / tree.kind / f"{counts[tree.kind]}.jpg").write_bytes(encode_jpeg(crop))
+    return counts
+
+
+def write_mosaic(folder, size_m=(70, 60)):
     """`ortho.tif` of a park, and its true crowns in `crowns.gpkg`."""
-    park = make_park((70, 60), 7, 0.1, trees_per_ha=90)
+    park = make_park(size_m, 7, 0.1, trees_per_ha=90)
     write_geotiff(folder / "ortho.tif", park.orthophoto())
     crowns_px = shapely.transform([tree.outline_m for tree in park.trees], park.to_pixels)
-    write_layer(folder / "crowns.gpkg", shapely.transform(crowns_px, lambda xy: xy * (0.1, -0.1) + (WEST_M, NORTH_M)))
+    crowns_m = shapely.transform(crowns_px, lambda xy: xy * (0.1, -0.1) + (WEST_M, NORTH_M))
+    write_layer(folder / "crowns.gpkg", crowns_m, Species=[tree.kind for tree in park.trees])
     return folder
 
 
@@ -67,10 +83,12 @@ def write_training_data(folder):
         },
         "treespecvit": {
             "input_px": 64,
-            "teacher": {"name": str(folder / "teacher"), **CREDIT},
-            "teacher_px": 28,
-            "data": [{"path": "crowns", **CREDIT}, {"path": "crops", **CREDIT}],
-            "head": {"path": "crops.csv", "min_crops": 5, **CREDIT},
+            "distil": {
+                "teacher": {"name": str(folder / "teacher"), **CREDIT},
+                "teacher_px": 28,
+                "data": [{"path": "crowns", "crowns": 40, "patches": 20, **CREDIT}],
+            },
+            "labels": {"path": "crops.csv", **CREDIT},
         },
     }
     for network, recipe in recipes.items():

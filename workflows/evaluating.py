@@ -20,7 +20,7 @@ from treescout.edge.progress import Progress, silent
 from treescout.model.finder.overlays import draw_overlay
 from treescout.model.finder.scoring import Score, score_image
 from treescout.model.finder.sets import Images, read_set, split_set
-from treescout.model.recipes import FinderRecipe, Labels
+from treescout.model.recipes import FinderRecipe, Labels, Recipe
 from treescout.workflows.engines import ready_engine
 
 Figures = dict[str, int | float]
@@ -100,7 +100,10 @@ def evaluate(
 
 
 def _held_out(recipe: Path, data: Path, gsd_m: float) -> Images:
-    entries = [each for each in read_document(recipe, FinderRecipe).data if each.validation or each.validation_sites]
+    plan: Recipe = read_document(recipe, Recipe)  # type: ignore[arg-type]
+    if not isinstance(plan, FinderRecipe):
+        raise InputError(f"{recipe} trains TreeSpecViT; add --species to score that")
+    entries = [each for each in plan.data if each.validation or each.validation_sites]
     images = [
         replace(image, name=f"{entry.path.name}/{image.name}", site=image.site or entry.path.name)
         for entry in entries

@@ -6,5 +6,5 @@ from treescout.edge.errors import InputError
 
 
 def require_torch(command: str) -> None:
-    if not all(map(find_spec, ("torch", "timm", "onnxscript", "transformers"))):
+    if not all(map(find_spec, ("torch", "timm", "onnxscript", "transformers", "matplotlib", "sklearn"))):
         raise InputError(f'`treescout {command}` needs PyTorch: install the `train` extra, pip install ".[train]"')

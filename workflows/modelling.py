@@ -27,6 +27,7 @@ from treescout.edge.sources.discovery import open_source
 from treescout.edge.sources.stills import StillsSource
 from treescout.model.finder.coco import is_coco, read_coco
 from treescout.model.finder.labels import LabelledImage
+from treescout.model.parts import resolve_default
 from treescout.model.recipes import FinderRecipe, Flight, LabelRecipe, Recipe
 from treescout.simulation.park import make_park
 from treescout.workflows.extras import require_torch
@@ -45,16 +46,19 @@ def train(recipe: Path | str, out: Path | str, *, data: Path | str | None = None
     The recipe's paths are relative to `data`, or by default to the recipe's own folder.
     """
     require_torch("train")
-    recipe, out = Path(recipe), Path(out)
+    recipe, out, data = Path(recipe), Path(out), Path(data or Path(recipe).parent)
     plan: Recipe = read_document(recipe, Recipe)  # type: ignore[arg-type]
-    _claim(out, plan, Recipe)
+    claim(out, plan, Recipe)
     if isinstance(plan, FinderRecipe):
         from treescout.model.finder.training import train_finder
 
-        return train_finder(plan, Path(data or recipe.parent), out, progress)
+        return train_finder(plan, data, out, progress)
     from treescout.model.species.training import train_treespecvit
+    from treescout.workflows.scenes import read_scenes
 
-    return train_treespecvit(plan, Path(data or recipe.parent), out, progress)
+    sets, finder = (plan.distil.data, resolve_default(plan.distil.finder)) if plan.distil else ([], None)
+    scenes = [read_scenes(data / each.path, each.validation, Bundle.open(finder), progress) for each in sets]
+    return train_treespecvit(plan, data, scenes, out, progress)
 
 
 def label(
@@ -68,19 +72,18 @@ def label(
     from treescout.model.finder.labelling import label_sets
 
     plan, data = read_document(Path(recipe), LabelRecipe), Path(data or Path(recipe).parent)
-    _claim(Path(out), plan, LabelRecipe)
+    claim(Path(out), plan, LabelRecipe)
     flights = {each.path.name: _frames(each, data, plan.gsd_m) for each in plan.teacher.flights} if plan.teacher else {}
     return label_sets(plan, data, flights, Path(out), progress)
 
 
-def _claim(out: Path, plan: Record, schema: Any) -> None:
+def claim(out: Path, plan: Record, schema: Any) -> None:
     """Note the recipe in its folder. Once there is work to lose, no other recipe may use that folder."""
     kept = out / "recipe.yaml"
-    if not any((out / name).exists() for name in ("checkpoint.safetensors", "labels.yaml")):
+    if not any(any(out.glob(pattern)) for pattern in ("**/checkpoint.safetensors", "labels.yaml")):
         if not kept.exists():
             require_unused(out)
         out.mkdir(parents=True, exist_ok=True)
-        (out / "teacher.npy").unlink(missing_ok=True)
         write_document(kept, plan)
     elif read_yaml(kept).keys() - type(plan).model_fields.keys() or read_document(kept, schema) != plan:
         raise InputError(f"{out} holds a run of another recipe; choose another --out")

@@ -21,6 +21,7 @@ class Table:
 _MEASURED: dict[str, type] = {
     "species": str,
     "confidence": float,
+    "best_guess": str,
     "views": int,
     **dict.fromkeys((*SIZES, "height_m", "position_error_m", "lat", "lon"), float),
 }

@@ -80,9 +80,10 @@ head:
     licence: CC-BY-4.0
     credit: IDTReeS 2020 competition; NEON field crews
   accuracy:
-    cross-validated macro-F1: 0.286
-    cross-validated share named: 0.225
-    cross-validated precision when named: 0.851
+    held-out macro-F1: 0.377
+    held-out calibration error: 0.057
+    held-out share named: 0.296
+    held-out precision when named: 0.906
   backbone_id: baef12f84249d736
   species:
   - Acer rubrum L.
@@ -93,18 +94,17 @@ head:
   - Quercus coccinea
   - Quercus laevis Walter
   - Quercus rubra L.
-  - unknown
-  temperature: 1.0176
+  temperature: 3.686
   min_confidence:
   - 1.0
   - 1.0
   - 1.0
-  - 0.6507
+  - 0.5
   - 1.0
   - 1.0
+  - 0.91
   - 1.0
-  - 1.0
-  - 1.0
+  min_likeness: 0.7156
   regions:
   - name: Mountain Lake, Virginia
     lat: 37.395
@@ -138,7 +138,7 @@ files:
   finder.fp32.onnx: 43f80cb27e8ba21e5b2db6d2e278a2b20634152767ad9fd8cc8a127b78a6b568
   finder.int8.onnx: 840b4fcfc133f4d43de57055c12054676f48667561d17c1d663df6f863085f1f
   finder.safetensors: 5469042240c66d9acf5a7d03ccf0bbc928456a7d2d0932249748077294230540
-  head.npz: 2687627316f453f953ab9726482c63792565c96e8491e42e5478494f872c53ca
+  head.npz: 92ea1f4230322efe04d4f7e510637ad83cc730f6fe46741e984b5842472e0a7f
   reference.npz: d1dd542c276e8cbcb410d77d36863f3db5762e19117e3fd8bb5d22396b16ff2a
   treespecvit.fp16.onnx: ce6768cfcbff21979a7d41f51dd9052ab7be6dee567f99dec2d696efbe57913f
   treespecvit.fp32.onnx: 3f835db54b658b3c266a7a725f06d57814ac34a2ebe40d6ddf8ec94b9868276c

@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import nn
-from transformers import AutoModel
 
-from treescout.edge.errors import InputError
 from treescout.edge.files import staged
 from treescout.edge.images import resize
 from treescout.model.fitting import training_device
+from treescout.model.pretrained import hub_transformer
 from treescout.model.trunk import Normalise
 
 TOKEN_PX = 16  # of the finder's pixels
@@ -36,10 +35,7 @@ class Features:
 
     @cached_property
     def _model(self) -> nn.Module:
-        try:
-            return AutoModel.from_pretrained(self.name, use_safetensors=True).eval().to(training_device())
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot load the teacher {self.name}: {error}") from error
+        return hub_transformer(self.name).to(training_device())
 
     @torch.no_grad()
     def _window(self, image: np.ndarray, *spans: tuple[slice, slice]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """An orthomosaic with a layer of crowns drawn over it, in QGIS for example."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from treescout.edge.files import TIFF_SUFFIXES, find_files
 from treescout.edge.frame import Frame, Skipped
 from treescout.edge.sources.geotiff import transformer
 from treescout.edge.sources.orthomosaic import SEAM_PX, OrthomosaicSource
+from treescout.edge.tables import find_columns
 from treescout.model.finder.labels import LabelledImage, ellipses, largest_parts
 from treescout.model.recipes import Labels
 
@@ -62,7 +63,13 @@ def _in_pixels(shapes_m: np.ndarray, frame: Frame) -> np.ndarray:
 
 
 def read_polygons(path: Path, layer: str | None, crs: CRS) -> np.ndarray:
-    """A vector layer's polygons, made valid, on the given map."""
+    return read_features(path, layer, crs)[0]
+
+
+def read_features(
+    path: Path, layer: str | None, crs: CRS, columns: Sequence[str] = ()
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """A vector layer's polygons, made valid, on the given map; and these columns of it, as text."""
     if path.suffix.lower() not in LAYER_SUFFIXES:
         raise InputError(f"{path} is not one of {', '.join(LAYER_SUFFIXES)}; export the layer as one of those")
     if not path.is_file():
@@ -71,11 +78,17 @@ def read_polygons(path: Path, layer: str | None, crs: CRS) -> np.ndarray:
         names = [name for name, kind in pyogrio.list_layers(path) if kind]
         if layer not in names and (layer or len(names) != 1):
             raise InputError(f"{path} has the layers [{', '.join(names)}]; name the one to read")
-        meta, _, geometry, _ = pyogrio.raw.read(path, layer=layer or names[0], columns=[], force_2d=True)
+        meta, _, geometry, fields = pyogrio.raw.read(
+            path, layer=layer or names[0], columns=None if columns else [], force_2d=True
+        )
     except (DataSourceError, DataLayerError) as error:
         raise InputError(f"cannot read {path}: {error}") from error
     if not meta["crs"]:
         raise InputError(f"{path} has no coordinate reference system; assign one, in QGIS for example")
+    places = find_columns(meta["fields"], {column: (column,) for column in columns})
+    if missing := [column for column in columns if column not in places]:
+        raise InputError(f"{path} has no column {missing[0]}, only [{', '.join(meta['fields'])}]")
+    texts = [np.array([str(value).strip() for value in fields[places[column]]], object) for column in columns]
     shapes = shapely.from_wkb(geometry, on_invalid="fix")
     blank = shapely.is_missing(shapes) | shapely.is_empty(shapes)
     if blank.any() and path.suffix.lower().endswith("json"):  # in which GDAL reads a garbled shape as none
@@ -90,4 +103,4 @@ def read_polygons(path: Path, layer: str | None, crs: CRS) -> np.ndarray:
     shapes = shapely.make_valid(shapes)
     if not (drawn := shapely.area(shapes) > 0).any():
         raise InputError(f"{path} holds no polygon")
-    return shapes[drawn]
+    return shapes[drawn], [each[~blank][drawn] for each in texts]

@@ -29,7 +29,10 @@ def read_set(labels: Labels, data: Path, gsd_m: float) -> Images:
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if not is_coco(path):
-        raise InputError(f"{path} is no COCO set, as it has no annotations.json; an orthomosaic needs its `crowns`")
+        raise InputError(
+            f"{path} is no COCO set, as it has no annotations.json; "
+            "an orthomosaic needs its `crowns`, and crops of species need --species"
+        )
     return read_coco(path, labels.gsd_m)
 
 

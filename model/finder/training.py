@@ -7,14 +7,14 @@ import numpy as np
 import shapely
 import torch
 
-from treescout.edge.bundle import DEFAULT_BUNDLE, MANIFEST, Bundle
-from treescout.edge.documents import read_document, write_document
+from treescout.edge.documents import write_document
 from treescout.edge.errors import InputError
 from treescout.edge.finder import CrownFinder
 from treescout.edge.images import read_image
 from treescout.edge.manifest import FinderCard
 from treescout.edge.matching import Tally
 from treescout.edge.progress import Progress
+from treescout.edge.tables import read_table
 from treescout.model.finder import sprites
 from treescout.model.finder.labelling import credits_of
 from treescout.model.finder.labels import LabelledImage
@@ -25,19 +25,19 @@ from treescout.model.finder.samples import FinderSamples, TrainingSet
 from treescout.model.finder.scoring import f1_if_complete, tally_boxes
 from treescout.model.finder.sets import Images, split_set
 from treescout.model.fitting import fit
+from treescout.model.parts import inherited_licence, read_part
 from treescout.model.recipes import FinderRecipe, Pasting, Sampling
-from treescout.model.tables import read_columns
 from treescout.model.trunk import TRUNK_CREDIT
 from treescout.model.weights import load_weights, save_weights
 from treescout.simulation.flight import Survey, plan_shots
 from treescout.simulation.render import render, silhouettes
 
 WEIGHTS, CARD = "finder.safetensors", "finder.yaml"
-CREDIT_ONLY = {"Apache-2.0", "CC-BY-4.0", "CC0-1.0", "MIT"}  # `trained_on` meets these; any other licence is passed on
 THRESHOLDS = np.arange(20, 71, 2) / 100
 FIRST_PARK_SEED = 1_000_000  # far from the seeds that the demo, tests and users take
 MADE_UP = 300  # of each kind of sprite, and of grounds; fewer in a short run
 GROUND_PX = 384
+FOLIAGE_COLUMNS = ("file", "site", "label")
 MIN_CROP_PX = 40  # smaller pictures of crowns are only blurs
 
 
@@ -55,9 +55,8 @@ def train_finder(recipe: FinderRecipe, data: Path, out: Path, progress: Progress
     threshold, accuracy = _validate(network, recipe, validation)
     foliage = [recipe.pasting.foliage.cited()] if recipe.pasting and recipe.pasting.foliage else []
     earlier = inherited.trained_on if inherited else [TRUNK_CREDIT] * recipe.pretrained
-    binding = set(inherited.licence.split(" and ")) - CREDIT_ONLY if inherited else set()
     card = FinderCard(
-        licence=" and ".join(sorted({recipe.licence, *binding})),
+        licence=inherited_licence(recipe.licence, inherited) if inherited else recipe.licence,
         trained_on=list(dict.fromkeys([*credits_of(recipe.data), *foliage, *earlier])),
         accuracy=accuracy,
         gsd_m=recipe.gsd_m,
@@ -68,16 +67,9 @@ def train_finder(recipe: FinderRecipe, data: Path, out: Path, progress: Progress
 
 
 def _start_from(start: Path, network: FinderNetwork) -> FinderCard:
-    """Load the weights of a training folder or a bundle, and return their card."""
-    folder = DEFAULT_BUNDLE if start == Path("default") else start
-    if (folder / MANIFEST).exists():
-        bundle = Bundle.open(folder)
-        load_weights(network, bundle.file(WEIGHTS))
-        return bundle.manifest.finder
-    if not (folder / CARD).exists():
-        raise InputError(f"start: {folder} is neither a bundle nor a finished training run of the finder")
-    load_weights(network, folder / WEIGHTS)
-    return read_document(folder / CARD, FinderCard)
+    card, weights = read_part(start, "finder", FinderCard)
+    load_weights(network, weights)
+    return card
 
 
 def finder_samples(recipe: FinderRecipe, data: Path) -> tuple[FinderSamples, dict[str, Images]]:
@@ -113,7 +105,8 @@ def _planter(
     crowns = [[crown for image in each.images for crown in sprites.cut_crowns(image, gsd_m)] for each in main]
     if table := pasting.foliage:
         path, alive = data / table.path, []
-        for name, site, state in read_columns(path, ("file", "site", "label")):
+        for row in read_table(path, {column: (column,) for column in FOLIAGE_COLUMNS}):
+            name, site, state = map(row.text, FOLIAGE_COLUMNS)
             if site not in table.skip_sites and min((crop := read_image(path.parent / name)).shape[:2]) >= MIN_CROP_PX:
                 if state.lower() != "dead":
                     alive.append(sprites.crop_crown(crop, rng))

@@ -1,88 +1,105 @@
-"""Training TreeSpecViT from a recipe: distil the backbone, then fit a species head on it."""
+"""Training TreeSpecViT from a recipe: its backbone, from a teacher or from labels, and then its species head."""
 
-from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import shapely
 import torch
 
-from treescout.calibration.head import fit_head
-from treescout.edge.crops import cut_crops
+from treescout.calibration.head import teach_head
+from treescout.calibration.scores import Confusion
+from treescout.edge.bundle import HEAD
 from treescout.edge.documents import write_document
-from treescout.edge.files import IMAGE_SUFFIXES, find_files, sha256
-from treescout.edge.images import read_image, resize
-from treescout.edge.manifest import HeadCard, TreeSpecViTCard
+from treescout.edge.errors import InputError
+from treescout.edge.files import sha256
+from treescout.edge.manifest import Credit, TreeSpecViTCard
 from treescout.edge.progress import Progress
-from treescout.edge.species import UNKNOWN, SpeciesHead
-from treescout.model.finder.coco import is_coco, read_coco
+from treescout.edge.species import mean_of_views
 from treescout.model.fitting import fit
-from treescout.model.recipes import SpeciesSet, TreeSpecViTRecipe
-from treescout.model.species.distillation import DistillationLoss, DistillationSamples, teacher_features
-from treescout.model.tables import read_columns
-from treescout.model.treespecvit.network import TreeSpecViT
-from treescout.model.trunk import TRUNK_CREDIT
-from treescout.model.weights import save_weights
+from treescout.model.parts import inherited_licence, read_part
+from treescout.model.recipes import Distillation, TreeSpecViTRecipe
+from treescout.model.species.distillation import DistillationLoss, ViewPairs
+from treescout.model.species.finetuning import fine_tune, outputs
+from treescout.model.species.labels import TEST, VALIDATION, LabelledCrops, read_labelled
+from treescout.model.species.scenes import Crops, Scene, cut_lessons
+from treescout.model.species.teacher import Descriptions, describe
+from treescout.model.treespecvit.network import VARIANTS, TreeSpecViT
+from treescout.model.weights import load_weights, save_weights
+
+WEIGHTS = "treespecvit.safetensors"
+MIN_LESSON_PX = 144
 
 
-def train_treespecvit(recipe: TreeSpecViTRecipe, data: Path, out: Path, progress: Progress) -> TreeSpecViTCard:
-    """Leave `treespecvit.safetensors`, `head.npz` and a YAML card for each in `out`."""
-    labelled, labels, groups = _read_species(data / recipe.head.path, recipe.head)
-    crops = [crop for entry in recipe.data for crop in _read_crops(data / entry.path, recipe)]
-    cache = out / "teacher.npy"
-    if not cache.exists():
-        np.save(cache, teacher_features(recipe.teacher.name, recipe.teacher_px, crops, progress))
-    features = np.load(cache)
-
+def train_treespecvit(
+    recipe: TreeSpecViTRecipe, data: Path, scenes: Sequence[Sequence[Scene]], out: Path, progress: Progress
+) -> TreeSpecViTCard:
+    """Leave the weights, the head and a YAML card for each in `out`. `scenes` are those of each set to distil on."""
     torch.manual_seed(recipe.schedule.seed)
-    network = TreeSpecViT(recipe.architecture, recipe.pretrained)
-    samples = DistillationSamples(crops, features, recipe.input_px)
-    fit(DistillationLoss(network, features.shape[1]), samples, recipe.schedule, out, progress)
-    save_weights(network, out / "treespecvit.safetensors")
-    grafted = recipe.pretrained and recipe.architecture.variant == "lite"
+    network, credits, licence = start_network(recipe)
+    labelled, parts = read_labelled(recipe, data), None
+    if plan := recipe.distil:
+        crops, descriptions = prepare_lessons(plan, scenes, recipe.input_px, out / "teacher", progress)
+        loss, pairs = DistillationLoss(network, descriptions), ViewPairs(crops, descriptions, recipe.input_px)
+        fit(loss, pairs, recipe.schedule, out, progress, before_step=loss.settle)
+        credits = [*(each.cited() for each in plan.data), plan.teacher, *credits]
+    else:
+        parts = labelled.split(recipe.labels, recipe.schedule.seed)
+        fine_tune(network, labelled, parts, recipe.schedule, out, progress)
+        credits = [recipe.labels.cited(), *credits]
+    save_weights(network, out / WEIGHTS)
     card = TreeSpecViTCard(
-        **recipe.model_dump(include={"licence", "architecture", "input_px", "crop_margin", "crop_gsd_m"}),
-        trained_on=[*(entry.cited() for entry in recipe.data), recipe.teacher, *[TRUNK_CREDIT] * grafted],
+        **recipe.model_dump(include={"architecture", "input_px", "crop_margin", "crop_gsd_m"}),
+        licence=licence,
+        trained_on=list(dict.fromkeys(credits)),
         embedding_size=network.embedding_size,
-        backbone_id=sha256(out / "treespecvit.safetensors")[:16],
+        backbone_id=sha256(out / WEIGHTS)[:16],
     )
-
-    batch = torch.from_numpy(np.stack([resize(crop, card.input_px, card.input_px) for crop in labelled]))
-    with torch.no_grad():
-        head = fit_head(torch.cat([network(part) for part in batch.split(64)]).numpy(), labels, groups)
-    head_card = HeadCard(
-        licence=recipe.licence,
-        trained_on=[recipe.head.cited()],
-        accuracy=head.accuracy,
-        backbone_id=card.backbone_id,
-        species=head.species,
-        temperature=head.temperature,
-        min_confidence=head.min_confidence,
-        regions=recipe.head.regions,
-    )
-    SpeciesHead(head_card, head.weights, head.bias).save(out / "head.npz")
-    write_document(out / "head.yaml", head_card)
+    card = card.model_copy(update={"accuracy": _write_head(recipe, labelled, parts, network, card, out)})
     write_document(out / "treespecvit.yaml", card)
     return card
 
 
-def _read_crops(folder: Path, recipe: TreeSpecViTRecipe) -> list[np.ndarray]:
-    """The labelled crowns of a COCO folder, or else every image in the folder."""
-    if not is_coco(folder):
-        return [read_image(path) for path in find_files(folder, IMAGE_SUFFIXES)]
-    return [
-        crop
-        for each in read_coco(folder)
-        for crop in cut_crops(each.image, shapely.bounds(each.crowns_px), recipe.input_px, recipe.crop_margin)
-    ]
+def start_network(recipe: TreeSpecViTRecipe) -> tuple[TreeSpecViT, list[Credit], str]:
+    """The network that training starts from, what went into it, and the licence that the result will have."""
+    if not recipe.start:
+        credit = VARIANTS[recipe.architecture.variant].credit
+        if isinstance(recipe.pretrained, str):
+            credit = credit.model_copy(update={"name": Path(recipe.pretrained).name})
+        return TreeSpecViT(recipe.architecture, recipe.pretrained), [credit] * bool(recipe.pretrained), recipe.licence
+    card, weights = read_part(recipe.start, "treespecvit", TreeSpecViTCard)
+    if card.architecture != recipe.architecture:
+        raise InputError(f"start: {recipe.start} has another `architecture`: {card.architecture}")
+    network = TreeSpecViT(card.architecture)
+    load_weights(network, weights)
+    return network, card.trained_on, inherited_licence(recipe.licence, card)
 
 
-def _read_species(path: Path, table: SpeciesSet) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-    """The crops that a CSV lists, their species and their groups."""
-    rows = read_columns(path, ("file", table.species_column, table.group_column))
-    counts = Counter(species for _, species, _ in rows)
-    return (
-        [read_image(path.parent / name) for name, _, _ in rows],
-        np.array([species if species and counts[species] >= table.min_crops else UNKNOWN for _, species, _ in rows]),
-        np.array([group for _, _, group in rows]),
-    )
+def prepare_lessons(
+    plan: Distillation, scenes: Sequence[Sequence[Scene]], input_px: int, folder: Path, progress: Progress
+) -> tuple[Crops, Descriptions]:
+    sets = [(own, each.crowns, each.patches) for own, each in zip(scenes, plan.data, strict=True)]
+    crops = cut_lessons(sets, max(MIN_LESSON_PX, input_px * 9 // 8))
+    return crops, describe(plan.teacher.name, plan.teacher_px, crops.images, folder, progress)
+
+
+def _write_head(
+    recipe: TreeSpecViTRecipe,
+    labelled: LabelledCrops,
+    parts: np.ndarray | None,
+    network: TreeSpecViT,
+    card: TreeSpecViTCard,
+    out: Path,
+) -> dict[str, float]:
+    """Returns the figures on the test part, if the labels were split."""
+    examples, embeddings = labelled.examples, outputs(network, labelled.crops)
+    taught = examples if parts is None else examples[parts != TEST]
+    held_out = None if parts is None else parts[parts != TEST] == VALIDATION
+    head = teach_head(taught, embeddings, card, recipe.labels.cited(), recipe.labels.regions, held_out).head
+    (out / HEAD).write_bytes(head.to_bytes())
+    write_document(out / "head.yaml", head.card)
+    if parts is None:
+        return {}
+    test = examples[parts == TEST]
+    guess = head.name(mean_of_views(embeddings[test.view], test.owner, test.quality, len(test))).best_guess
+    numbers = np.unique([test.species, guess], return_inverse=True)[1].reshape(2, -1)
+    return {f"test {name}": value for name, value in Confusion.of(*numbers).figures().items()}

@@ -34,15 +34,18 @@ def test_the_default_head_holds_only_around_its_forests(bundle):
 
 def test_equation_16(bundle):
     card = bundle.manifest.head.model_copy(
-        update={"temperature": 2.0, "species": ["oak", "elm"], "min_confidence": [0.7, 0.7]}
+        update={"temperature": 2.0, "species": ["oak", "elm"], "min_confidence": [0.7, 0.7], "min_likeness": 0.5}
     )
-    head = SpeciesHead(card, np.array([[1.0, 2], [0, -1]]), np.array([0.5, -0.5]))
-    probabilities = head.probabilities(np.array([[1.0, 1], [-1, 0], [1, 1]]))
-    assert probabilities[0, 0] == pytest.approx(np.exp(3.5 / 2) / (np.exp(3.5 / 2) + np.exp(-1.5 / 2)))
+    head = SpeciesHead(card, np.array([[1.0, 2], [0, -1]]), np.array([0.5, -0.5]), np.array([[0.0, 1], [-1, 0]]))
+    sure, doubtful, strange, unseen = [1.0, 1], [-1, 0], [9, 0], [0, 0]
+    assert head.probabilities(np.array([sure]))[0, 0] == pytest.approx(
+        np.exp(3.5 / 2) / (np.exp(3.5 / 2) + np.exp(-1.5 / 2))
+    )
 
-    species, confidence = head.name(probabilities, np.array([MOUNTAIN_LAKE, MOUNTAIN_LAKE, BRIGHTON]))
-    assert species.tolist() == ["oak", "unknown", "unknown"]
-    assert np.isnan(confidence).tolist() == [False, True, True]
+    names = head.name(np.array([sure, doubtful, strange, unseen, sure]), np.array([*[MOUNTAIN_LAKE] * 4, BRIGHTON]))
+    assert names.species.tolist() == ["oak", *["unknown"] * 4]
+    assert names.best_guess.tolist() == ["oak", "oak", "oak", None, None]
+    assert np.isnan(names.columns()["confidence"]).tolist() == [False, *[True] * 4]
     anywhere = replace(head, card=card.model_copy(update={"regions": []}))
     assert anywhere.holds_at(np.array([BRIGHTON])).all()
 

@@ -11,9 +11,11 @@ from scipy.special import expit, softmax
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
 import timm
+from safetensors.torch import save_file
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from treescout.edge.errors import InputError
 from treescout.edge.manifest import Architecture
 from treescout.model.treespecvit.block import BlockShape, GuidedTransformerBlock
 from treescout.model.treespecvit.modules import BackgroundSuppression, FineGrainedGuidance, GlobalLocalFusion
@@ -141,9 +143,31 @@ def test_the_papers_budget(variant):
     assert counter.get_total_flops() / 2 <= 0.9e9
 
 
-def test_xs_has_the_transformers_of_mobilevit_xs():
-    ours, theirs = TreeSpecViT(Architecture(variant="xs")).backbone, timm.create_model("mobilevit_xs").stages
-    for number in (3, 4, 5):
-        block, original = getattr(ours, f"block{number}"), theirs[number - 1][1]
-        shapes = [each.shape for each in (*original.transformer.parameters(), *original.norm.parameters())]
-        assert [each.shape for each in block.transformer.parameters()] == shapes
+def test_xs_computes_what_timms_weights_do_sub_module_by_sub_module(tmp_path):
+    theirs, _ = randomised(timm.create_model("mobilevit_xs.cvnets_in1k"))
+    for weight in (each for each in theirs.parameters() if each.ndim > 1):
+        weight /= weight[0].numel() ** 0.5
+    save_file(theirs.float().state_dict(), tmp_path / "xs.safetensors")
+    ours = TreeSpecViT(Architecture(variant="xs"), str(tmp_path / "xs.safetensors")).eval().requires_grad_(False)
+
+    def alike(own, original, *shape):
+        features = torch.randn(2, *shape)
+        torch.testing.assert_close(own(features), original(features))
+
+    bgr = torch.randint(256, (2, 64, 64, 3), dtype=torch.uint8)
+    config = theirs.pretrained_cfg
+    rgb = ((bgr.flip(3) / 255 - torch.tensor(config["mean"])) / torch.tensor(config["std"])).permute(0, 3, 1, 2)
+    torch.testing.assert_close(ours.backbone.early(ours.normalise(bgr)), theirs.stages[:2](theirs.stem(rgb)))
+    for number, (shrink, original) in enumerate(theirs.stages[2:], 3):
+        block = getattr(ours.backbone, f"block{number}")
+        alike(getattr(ours.backbone, f"stage{number}"), shrink, shrink.conv1_1x1.in_channels, 8, 8)
+        alike(block.local, original.conv_kxk, block.widen.in_channels, 4, 4)
+        alike(block.widen, original.conv_1x1, block.widen.in_channels, 4, 4)
+        alike(block.transformer, torch.nn.Sequential(original.transformer, original.norm), 9, block.widen.out_channels)
+    alike(ours.neck, theirs.final_conv, 96, 2, 2)
+
+
+def test_weights_that_may_be_a_pickle_are_refused(tmp_path):
+    (tmp_path / "xs.pth").write_bytes(b"")
+    with pytest.raises(InputError, match=r"no \.safetensors file"):
+        TreeSpecViT(Architecture(variant="xs"), str(tmp_path / "xs.pth"))

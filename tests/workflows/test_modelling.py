@@ -23,7 +23,8 @@ def lessons(tmp_path_factory):
 @pytest.mark.parametrize("network", ["finder", "treespecvit"])
 def test_the_default_recipes_name_the_data_in_the_manifest(bundle, network):
     recipe = read_document(Path(__file__).parents[2] / f"recipes/{network}.yaml", Recipe)
-    assert [entry.cited() for entry in recipe.data] == getattr(bundle.manifest, network).trained_on[: len(recipe.data)]
+    sets = recipe.data if network == "finder" else recipe.distil.data
+    assert [entry.cited() for entry in sets] == getattr(bundle.manifest, network).trained_on[: len(sets)]
 
 
 def test_the_finder_trains_from_outlines_and_boxes(lessons, tmp_path):

@@ -1,0 +1,126 @@
+"""`teach`, `classify` and `relabel`: a site's own species, without PyTorch."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from treescout.calibration.crop_files import CROP_SUFFIXES, read_crop
+from treescout.calibration.examples import Examples
+from treescout.calibration.head import Taught, teach_head
+from treescout.calibration.one_class import ONE_CLASS, OneClassModels
+from treescout.edge.bundle import HEAD, Bundle
+from treescout.edge.embedder import Embedder
+from treescout.edge.engines.selection import EngineChoice, PrecisionChoice, check_choice
+from treescout.edge.errors import InputError
+from treescout.edge.files import find_files, require_unused, staged
+from treescout.edge.manifest import Credit
+from treescout.edge.progress import Progress, silent
+from treescout.workflows.engines import ready_engine
+from treescout.workflows.pictures import read_pictures
+
+if TYPE_CHECKING:
+    from treescout.archive.naming import Relabelled
+
+CLASSIFIED: dict[str, type] = {"file": str, "species": str, "confidence": float, "best_guess": str}
+
+
+def teach(
+    labels: Path | str,
+    out: Path | str,
+    *,
+    model: Path | str | None = None,
+    engine: EngineChoice = "auto",
+    precision: PrecisionChoice = "auto",
+    progress: Progress = silent,
+) -> Taught:
+    """Copy a bundle to `out`, with a head for the species of `labels`.
+
+    `labels` is a folder of species folders, a CSV of crops, or an archive with verified trees.
+    """
+    bundle = Bundle.open(model)
+    require_unused(Path(out))
+    pictures = read_pictures(labels)
+    examples = pictures.examples.teachable()
+    with open_embedder(bundle, engine, precision, progress) as embedder:
+        embeddings = pictures.embeddings(embedder)
+    with staged(Path(out)) as draft:
+        return teach_bundle(bundle, examples, embeddings, pictures.source, draft)
+
+
+def classify(
+    crops: Path | str,
+    out: Path | str | None = None,
+    *,
+    model: Path | str | None = None,
+    engine: EngineChoice = "auto",
+    precision: PrecisionChoice = "auto",
+    progress: Progress = silent,
+) -> list[dict[str, Any]]:
+    """Name each crop in a folder and below it. `out` is a CSV file for the rows."""
+    from treescout.archive.exports import export_table
+
+    bundle, root = Bundle.open(model), Path(crops)
+    if out and (Path(out).exists() or Path(out).suffix.lower() != ".csv"):
+        raise InputError(f"--out must be a new file that ends in .csv, which {out} is not")
+    files = find_files(root, CROP_SUFFIXES)
+    with open_embedder(bundle, engine, precision, progress) as embedder:
+        names = bundle.head().name(embedder(files, read_crop))
+    relative = [path.relative_to(root if root.is_dir() else root.parent).as_posix() for path in files]
+    columns = relative, names.species, names.confidence.astype(float).round(3).tolist(), names.best_guess
+    rows = [dict(zip(CLASSIFIED, row, strict=True)) for row in zip(*columns, strict=True)]
+    if ONE_CLASS in bundle.manifest.files:
+        for row, opinion in zip(rows, _second_opinions(bundle, files, names.best_guess, progress), strict=True):
+            row["second_opinion"] = opinion
+    if out:
+        export_table(rows, {column: CLASSIFIED.get(column, str) for column in rows[0]}, Path(out))
+    return rows
+
+
+def relabel(
+    archive: Path | str,
+    *,
+    model: Path | str | None = None,
+    engine: EngineChoice = "auto",
+    precision: PrecisionChoice = "auto",
+    progress: Progress = silent,
+) -> "Relabelled":
+    """Name an archive's trees with a bundle's head. Verified names stay, as do trees outside the head's regions."""
+    from treescout.archive.naming import relabel_archive
+    from treescout.archive.stores.opening import open_archive
+
+    bundle = Bundle.open(model)
+    with open_archive(archive) as store, open_embedder(bundle, engine, precision, progress) as embedder:
+        return relabel_archive(store, bundle.head(), embedder, progress)
+
+
+def open_embedder(bundle: Bundle, engine: EngineChoice, precision: PrecisionChoice, progress: Progress) -> Embedder:
+    check_choice(bundle, engine, precision)
+    return Embedder(bundle, lambda: ready_engine(bundle, engine, precision, progress=progress), progress)
+
+
+def teach_bundle(
+    bundle: Bundle,
+    examples: Examples,
+    embeddings: np.ndarray,
+    source: str,
+    folder: Path,
+    more_files: dict[str, bytes] | None = None,
+) -> Taught:
+    credit = Credit(name=source, licence="its owner's", credit="the labels that it was taught")
+    taught = teach_head(examples, embeddings, bundle.manifest.treespecvit, credit)
+    bundle.copy_files(folder)
+    (folder / ONE_CLASS).unlink(missing_ok=True)  # it is of the species that the bundle knew before
+    for name, content in {HEAD: taught.head.to_bytes(), **(more_files or {})}.items():
+        (folder / name).write_bytes(content)
+    Bundle.seal(folder, bundle.manifest.model_copy(update={"head": taught.head.card}))
+    return taught
+
+
+def _second_opinions(bundle: Bundle, files: list[Path], guesses: np.ndarray, progress: Progress) -> list[str]:
+    """Whether the one-class model of each crop's best guess accepts it."""
+    from treescout.calibration.statistics.table import measure_all
+
+    models = OneClassModels.from_bytes(bundle.file(ONE_CLASS).read_bytes())
+    accepted = (models.strangeness(measure_all(files, read_crop, progress)) <= 1) & (models.species == guesses[:, None])
+    return np.where(accepted.any(axis=1), "agrees", "doubts").tolist()
