@@ -20,7 +20,11 @@ from treescout.archive.coupling import models
 from treescout.workflows import sync
 
 CAMPUSES = 200
-PEAK_KB = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+COUPLE = """
+from treescout.workflows import couple
+couple("archive.gpkg", "out", activity="activity.yaml")
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
 
 
 def fits_of(model, sample):
@@ -66,7 +70,9 @@ def test_a_million_trees(benchmark, tmp_path):
     roads = [shapely.LineString([(0, at), (side_m, at)]) for at in range(100, side_m, 200)]
     roads += [shapely.LineString([(at, 0), (at, side_m)]) for at in range(100, side_m, 200)]
     write_features(tmp_path / "roads.gpkg", roads, kind=rng.choice(["main", "side"], len(roads)).tolist())
-    write_features(tmp_path / "halls.gpkg", shapely.buffer(shapely.points(rng.uniform(0, side_m, (20_000, 2))), 10, 1))
+    write_features(
+        tmp_path / "halls.gpkg", shapely.buffer(shapely.points(rng.uniform(0, side_m, (20_000, 2))), 10, quad_segs=1)
+    )
     write_features(tmp_path / "lakes.gpkg", shapely.buffer(shapely.points(rng.uniform(0, side_m, (50, 2))), 80))
     (tmp_path / "counts.csv").write_text(table_8(), encoding="utf-8")
     (tmp_path / "activity.yaml").write_text(
@@ -74,8 +80,7 @@ def test_a_million_trees(benchmark, tmp_path):
         "functions: halls.gpkg\nwater: lakes.gpkg\ncounts: counts.csv\n"
     )
 
-    script = f"import atexit; atexit.register(exec, {PEAK_KB!r}); from treescout.cli.main import main; main()"
-    command = [sys.executable, "-c", script, "couple", archive, "--out", "out", "--activity", "activity.yaml"]
+    command = [sys.executable, "-c", COUPLE]
     started_s, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
     done = benchmark.pedantic(subprocess.run, (command,), {"cwd": tmp_path, "capture_output": True, "check": True})
     took_s, after = time.perf_counter() - started_s, resource.getrusage(resource.RUSAGE_CHILDREN)

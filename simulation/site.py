@@ -20,6 +20,9 @@ roads:
 functions: buildings.geojson
 weights: {roads: 0.7, functions: 0.3}
 counts: counts.csv
+boundary: park.geojson
+cell_m: 15  # the park is too small for the usual 25 m
+sensitivity_m: [10, 15, 20]
 """
 DRIVE_M = 5.0  # a wider path is one
 INTERVALS = {"07:40-08:10": 1.2, "11:50-12:20": 0.8, "17:10-17:40": 1.0}  # and how busy each is
@@ -37,6 +40,7 @@ def write_site(park: Park, to_lonlat: ToLonLat, folder: Path, rng: np.random.Gen
     paths = ((line_m, {"kind": "drive" if width_m > DRIVE_M else "footpath"}) for line_m, width_m in park.paths)
     write_geojson(folder / "paths.geojson", paths, to_lonlat)
     write_geojson(folder / "buildings.geojson", ((roof_m, {}) for roof_m in park.roofs_m), to_lonlat)
+    write_geojson(folder / "park.geojson", [(shapely.box(0, 0, *park.size_m), {})], to_lonlat)
     lines = ["Site,Slot,Interval,T (min),N (Persons),lat,lon"]
     for site, (line_m, width_m) in enumerate(park.paths, 1):
         lon, lat = to_lonlat(shapely.get_coordinates(line_m.interpolate(0.5, normalized=True)))[0]

@@ -87,7 +87,7 @@ def kill_repeatedly(source, config, folder, kills, seed):
         assert records(out / FILES[0]) == whole
         assert shared_trees(out, folder / "unbroken", within_m=1e-6) == 1
         assert list(read_layer(out)["views"]) == list(read_layer(folder / "unbroken")["views"])
-        assert {path.name for path in out.iterdir()} == {".lock", FILES[0], "trees.gpkg", "summary.json"}
+        assert {path.name for path in out.iterdir()} == {".lock", FILES[0], "trees.gpkg", "report.html", "summary.json"}
     return fell
 
 

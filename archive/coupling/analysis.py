@@ -8,7 +8,7 @@ import shapely
 
 from treescout.archive.coupling.activity import MIN_PULL, REACH_DECAYS, ActivityIndex
 from treescout.archive.coupling.controls import read_controls
-from treescout.archive.coupling.counts import Calibration, calibrate, read_counts
+from treescout.archive.coupling.counts import MAX_SITE_M, Calibration, Counts
 from treescout.archive.coupling.cover import Cells, measure_vegetation
 from treescout.archive.coupling.features import DECAYS_M, read_extract, read_features
 from treescout.archive.coupling.intervals import Estimate
@@ -18,11 +18,9 @@ from treescout.archive.inventory import surveys_newest_first
 from treescout.archive.layer_files import Surroundings
 from treescout.archive.stores.base import Store, shapes_of
 from treescout.edge.documents import Record
-from treescout.edge.errors import InputError
 from treescout.edge.geodesy import MapGrid
 from treescout.edge.progress import Progress
 
-MAX_SITE_M = 1000.0  # from the survey to a place where people were counted
 MAX_FITTED = 10_000
 PLACES_LISTED = 100
 MIN_OPEN_M2 = 25.0  # room for one crown
@@ -92,30 +90,30 @@ def analyse(store: Store, settings: Activity, folder: Path, progress: Progress) 
     around = Surroundings(grid.crs, shapely.total_bounds(shapes_of(surveys)) + margins_m)
     extract = read_extract(folder / settings.openstreetmap, around) if settings.openstreetmap else {}
     parts = {name: read_features(name, settings.part(name), folder, extract, around) for name in shares}
-    counts, sites = read_counts(folder / settings.counts) if settings.counts else ([], [])
-    sites_m = grid.to_map(np.array([(site.lon, site.lat) for site in sites]).reshape(-1, 2))
-    for site, place_m in zip(sites, shapely.points(sites_m), strict=True):
-        if not shapely.dwithin(shapes_of(surveys), place_m, MAX_SITE_M).any():
-            raise InputError(
-                f"{folder / (settings.counts or '')}: {site.site} is at latitude {site.lat:g}, longitude {site.lon:g}, "
-                f"over {MAX_SITE_M:g} m from the survey; are they swapped?"
-            )
+    counts = Counts.read(folder / settings.counts, grid, shapes_of(surveys)) if settings.counts else None
+    boundary_m = None
+    if outline := settings.boundary:
+        shapes_m = shapely.make_valid(around.read(folder / outline.file, outline.layer).shapes)
+        boundary_m = shapely.union_all(shapely.buffer(shapes_m, 0))
 
-    closed_m = np.concatenate([np.empty(0, object), *(part.closed_m for part in parts.values())])
-    vegetation = measure_vegetation(store, surveys, {settings.cell_m, *settings.sensitivity_m}, closed_m, progress)
+    closed_m = [shape_m for part in parts.values() for shape_m in part.closed_m]
+    sizes_m = {settings.cell_m, *settings.sensitivity_m}
+    vegetation = measure_vegetation(store, surveys, sizes_m, closed_m, boundary_m, progress)
     cells = vegetation.cells[settings.cell_m]
     activities, calibration, sample, notes = dict[int, np.ndarray](), None, None, list[str]()
     if shares:
         index = ActivityIndex(parts, shares, cells.centres_m)
         notes = [
-            f"There {'is' if name == 'water' else 'are'} no {name} near the survey, so that part of the index is next to nothing."
+            f"The part `{name}` has no feature near the survey, so it adds next to nothing to the index."
             for name, peak in index.peaks.items()
             if peak < MIN_PULL
         ]
-        if settings.counts:
-            calibration = calibrate(counts, sites, index.at(sites_m), folder / settings.counts)
+        calibration = counts and counts.calibrate(index.at(counts.sites_m))
         factor = calibration.factor if calibration else 1.0
-        activities = {size_m: factor * index.at(each.centres_m) for size_m, each in vegetation.cells.items()}
+        activities = {
+            size_m: factor * (index.of_cells if each is cells else index.at(each.centres_m))
+            for size_m, each in vegetation.cells.items()
+        }
         sample = _sample(cells, activities[cells.size_m], settings, folder, around, notes)
 
     activity = activities.get(cells.size_m, np.full(len(cells), np.nan))

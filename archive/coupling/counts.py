@@ -2,15 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from treescout.archive.coupling.activity import MIN_PULL
 from treescout.edge import tables
 from treescout.edge.documents import Record
 from treescout.edge.errors import InputError
+from treescout.edge.geodesy import MapGrid
 
 COLUMNS = {
     "site": ("site", "location", "place"),
@@ -26,6 +28,7 @@ REQUIRED = ("site", "minutes", "persons", "lat", "lon")
 MAX_MINUTES, MAX_PERSONS = 1e6, 1e9
 GROUPED = re.compile(r"[1-9]\d{0,2}([,.'\u2019\s])\d{3}(\1\d{3})*")
 SAME_PLACE_DEG = 1e-4
+MAX_SITE_M = 1000.0  # from the survey
 
 
 class Count(Record):
@@ -52,6 +55,41 @@ class Calibration(Record):
     counts: list[Count]
 
 
+@dataclass(frozen=True)
+class Counts:
+    path: Path
+    counts: list[Count]
+    sites: list[Site]
+    sites_m: np.ndarray
+
+    @classmethod
+    def read(cls, path: Path, grid: MapGrid, surveys_m: np.ndarray) -> "Counts":
+        counts, sites = read_counts(path)
+        sites_m = grid.to_map(np.array([(site.lon, site.lat) for site in sites]))
+        for site, place_m in zip(sites, sites_m, strict=True):
+            if not (
+                np.isfinite(place_m).all() and shapely.dwithin(surveys_m, shapely.Point(place_m), MAX_SITE_M).any()
+            ):
+                raise InputError(
+                    f"{path}: {site.site} is at latitude {site.lat:g}, longitude {site.lon:g}, "
+                    f"over {MAX_SITE_M:g} m from the survey; are they swapped?"
+                )
+        return cls(path, counts, sites, sites_m)
+
+    def calibrate(self, index: np.ndarray) -> Calibration:
+        """By least squares through the origin. `index` is H at each site."""
+        flows = np.array([site.persons_per_min for site in self.sites])
+        if index.max() < MIN_PULL:  # the factor would be the counts divided by next to nothing
+            raise InputError(f"{self.path}: no site is near a road, a function or water, so the index cannot be scaled")
+        if not (factor := float(flows @ index / (index @ index))):
+            raise InputError(f"{self.path}: nobody was counted, so the index cannot be scaled")
+        fitted = [
+            site.model_copy(update={"index": own, "fitted_per_min": factor * own})
+            for site, own in zip(self.sites, index.tolist(), strict=True)
+        ]
+        return Calibration(factor=factor, sites=fitted, counts=self.counts)
+
+
 def read_counts(path: Path) -> tuple[list[Count], list[Site]]:
     """A site's name and place may stand in its first row alone, as merged cells leave them."""
     counts, places = list[Count](), dict[str, tuple[str, float, float]]()
@@ -75,20 +113,6 @@ def read_counts(path: Path) -> tuple[list[Count], list[Site]]:
         for name, lat, lon in places.values()
     ]
     return counts, sites
-
-
-def calibrate(counts: list[Count], sites: Sequence[Site], index: np.ndarray, path: Path) -> Calibration:
-    """By least squares through the origin. `index` is H at each site."""
-    flows = np.array([site.persons_per_min for site in sites])
-    if index.max() < MIN_PULL:  # the factor would be the counts divided by next to nothing
-        raise InputError(f"{path}: no site is near a road, a function or water, so the counts cannot scale the index")
-    if not (factor := float(flows @ index / (index @ index))):
-        raise InputError(f"{path}: nobody was counted, so the counts cannot scale the index")
-    fitted = [
-        site.model_copy(update={"index": own, "fitted_per_min": factor * own})
-        for site, own in zip(sites, index.tolist(), strict=True)
-    ]
-    return Calibration(factor=factor, sites=fitted, counts=counts)
 
 
 def _count(row: tables.Row, site: str, where: str) -> Count:

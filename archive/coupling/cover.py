@@ -1,6 +1,6 @@
 """The vegetation half: canopy cover V (equation 20) and tree density D (equation 21) on a grid."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -11,12 +11,14 @@ from scipy.spatial import cKDTree
 from treescout.archive.coupling.scanlines import BLOCK_M, BLOCK_PLOTS, PLOT_M, Block, Region
 from treescout.archive.inventory import StandingCrowns
 from treescout.archive.stores.base import Row, Store, shapes_of
+from treescout.edge.errors import InputError
 from treescout.edge.geometry import equivalent_diameter_m
-from treescout.edge.progress import Progress
+from treescout.edge.progress import Progress, silent
 
-LINES_A_PLOT = 25  # 20 cm apart, which is exact for the canopy's cells of 40 cm
-MAX_REFINEMENT, REFINED_BLOCKS = 10, 100  # a small site's errors do not average out, and it can afford closer lines
+# Lines are from 2 cm to 50 cm apart: a small site's errors do not average out, and it can afford more of them.
+LINES_A_PLOT, LINES_IN_ALL = (10, 250), 2500
 MIN_SURVEYED_M2 = 1e-3
+OVERHANG_M = 30.0  # of a crown, beyond the survey
 DENSITY_DIAMETERS = 4  # the paper's "three to five times a typical crown diameter"
 TYPICAL_DIAMETER_M = 6.0  # where there is no tree to tell
 DISC_POINTS = 300
@@ -61,7 +63,6 @@ class Vegetation:
         near_edge = np.flatnonzero(~shapely.contains_xy(self.survey_m.buffer(-radius_m), xy_m))
         steps = np.arange(DISC_POINTS)
         disc_m = radius_m * np.sqrt((steps + 0.5) / DISC_POINTS) * np.exp(1j * GOLDEN_ANGLE * steps)
-        shapely.prepare(self.survey_m)
         seen = sum(shapely.contains_xy(self.survey_m, xy_m[near_edge] + (each.real, each.imag)) * 1 for each in disc_m)
         shares[near_edge] = np.where(seen, seen, np.nan) / DISC_POINTS
         counts = cKDTree(self.trees_m).query_ball_point(xy_m, radius_m, return_length=True)
@@ -69,51 +70,76 @@ class Vegetation:
 
 
 def measure_vegetation(
-    store: Store, surveys: list[Row], sizes_m: Collection[int], closed_m: np.ndarray, progress: Progress
+    store: Store,
+    surveys: list[Row],
+    sizes_m: Collection[int],
+    closed_m: Sequence[shapely.Geometry] = (),
+    boundary_m: shapely.Geometry | None = None,
+    progress: Progress = silent,
 ) -> Vegetation:
     """Each place has the canopy of the first of `surveys` that saw it. Nothing can be planted in `closed_m`."""
     flown, closed, standing = shapely.STRtree(shapes_of(surveys)), shapely.STRtree(closed_m), StandingCrowns(store)
-    blocks, trees = list(_blocks(shapes_of(surveys))), []
+    survey_m = shapely.union_all(shapes_of(surveys))
+    survey_m = survey_m if boundary_m is None else survey_m & boundary_m
+    if survey_m.area < MIN_SURVEYED_M2:
+        raise InputError("nothing inside the `boundary` has been surveyed; is it a layer of polygons?")
+    shapely.prepare(survey_m)
+    blocks, trees = _blocks(survey_m), []
     pieces: dict[int, list[np.ndarray]] = {size_m: [] for size_m in sizes_m}
     for done, block in enumerate(blocks, 1):
-        box_m, seen, canopy = shapely.box(*block.box_m), Region(), Region()
-        flight_ids, patches_m = store.shapes_near("canopy", block.box_m, "flight_id")
-        for survey in (surveys[index] for index in np.sort(flown.query(box_m))):
-            fresh = block.region(shapes_of([survey])) - seen
-            if len(fresh.starts):
-                canopy |= block.region(patches_m[flight_ids == survey["flight_id"]]) & fresh
-                seen |= fresh
-        crowns_m = standing.near(block.box_m)
-        crowns = block.region(crowns_m) & seen
-        bare = seen - (canopy | crowns | block.region(closed_m[closed.query(box_m)]))
-        plots_m2 = np.dstack([block.areas_m2(each) for each in (seen, canopy, crowns, bare)])
+        box_m, crowns_m = shapely.box(*block.box_m), standing.near(block.box_m)
+        if not survey_m.covers(box_m):
+            crowns_m = crowns_m[shapely.intersects(survey_m, crowns_m)]
+        seen, canopy = _newest_canopy(store, block, [surveys[index] for index in np.sort(flown.query(box_m))])
+        crowns = block.region(crowns_m)
+        shade = canopy | crowns
+        seen |= shade  # a crown that overhangs the survey's edge was seen too
+        regions = [
+            seen,
+            canopy,
+            crowns,
+            seen - (shade | block.region(closed.geometries[closed.query(box_m)])),
+        ]
+        if boundary_m is not None:
+            regions = list(map(block.region(np.array([boundary_m])).__and__, regions))
+        plots_m2 = np.dstack([block.areas_m2(each) for each in regions])
         for size_m, so_far in pieces.items():
             so_far.append(_in_cells(block, plots_m2, size_m))
-        trees.append(_own_trees(block, crowns_m))
+        trees.append(_own_trees(block, crowns_m, boundary_m))
         progress("Measuring", done, len(blocks))
 
     trees_m, areas_m2 = np.hsplit(np.concatenate(trees), [2])
-    survey_m = shapely.union_all(shapes_of(surveys))
     typical_m = float(np.median(equivalent_diameter_m(areas_m2))) if len(trees_m) else TYPICAL_DIAMETER_M
     cells = {size_m: _joined(np.concatenate(each), size_m) for size_m, each in pieces.items()}
-    return Vegetation(
-        cells, survey_m, trees_m[shapely.intersects_xy(survey_m, trees_m)], round(DENSITY_DIAMETERS * typical_m, 1)
-    )
+    return Vegetation(cells, survey_m, trees_m, round(DENSITY_DIAMETERS * typical_m, 1))
 
 
-def _blocks(surveys_m: np.ndarray) -> Iterator[Block]:
-    spans = (shapely.bounds(shapely.get_parts(surveys_m)) // BLOCK_M).astype(int)
+def _blocks(survey_m: shapely.Geometry) -> list[Block]:
+    bounds_m = shapely.bounds(shapely.get_parts(survey_m)) + OVERHANG_M * np.array([-1, -1, 1, 1])
+    spans = (bounds_m // BLOCK_M).astype(int)
     corners = {each for span in spans for each in product(*map(range, span[:2], span[2:] + 1))}
-    refinement = min(max(REFINED_BLOCKS // len(corners), 1), MAX_REFINEMENT)
-    return (Block(BLOCK_M * np.array(corner, float), refinement * LINES_A_PLOT) for corner in sorted(corners))
+    lines = int(np.clip(LINES_IN_ALL // len(corners), *LINES_A_PLOT))
+    return [Block(BLOCK_M * np.array(corner, float), lines) for corner in sorted(corners)]
 
 
-def _own_trees(block: Block, crowns_m: np.ndarray) -> np.ndarray:
-    """x, y and area of the crowns whose centres lie in the block."""
-    crowns_m = crowns_m[shapely.area(crowns_m) > 0]
-    centres_m = shapely.get_coordinates(shapely.centroid(crowns_m))
+def _newest_canopy(store: Store, block: Block, surveys: list[Row]) -> tuple[Region, Region]:
+    """The ground that any of them saw, and the canopy on it."""
+    flight_ids, patches_m = store.shapes_near("canopy", block.box_m, "flight_id")
+    seen, canopy = Region(), Region()
+    for survey in surveys:
+        own = block.region(patches_m[flight_ids == survey["flight_id"]])
+        canopy, seen = canopy | (own - seen), seen | block.region(shapes_of([survey]))
+    return seen, canopy
+
+
+def _own_trees(block: Block, crowns_m: np.ndarray, boundary_m: shapely.Geometry | None) -> np.ndarray:
+    """x, y and area of the crowns whose centres lie in the block, and inside the boundary."""
+    areas_m2 = shapely.area(crowns_m)
+    centres_m = shapely.get_coordinates(shapely.centroid(crowns_m[areas_m2 > 0]))
     own = ((centres_m - block.corner_m) // BLOCK_M == 0).all(axis=1)
-    return np.column_stack([centres_m, shapely.area(crowns_m)])[own]
+    if boundary_m is not None:
+        own &= shapely.contains_xy(boundary_m, centres_m)
+    return np.column_stack([centres_m, areas_m2[areas_m2 > 0]])[own]
 
 
 def _in_cells(block: Block, plots_m2: np.ndarray, size_m: int) -> np.ndarray:

@@ -22,7 +22,7 @@ CURVE_POINTS, CURVE_PERCENTILES = 25, (2, 98)
 QUIET_AND_BUSY_PERCENTILES = (10, 90)
 LOESS_SPAN = 0.6
 RATES = np.geomspace(0.2, 50, 25)  # of decay, over the range of activity: from nearly a line to nearly a step
-FLAT = 1e-4
+MAX_CORRELATION = 0.9999  # Fisher's scale has no place for 1
 
 
 class Fit(Record):
@@ -116,7 +116,9 @@ def correlate(sample: Sample) -> Estimate:
     """Pearson's, as in Table 1. Its interval is found on Fisher's scale."""
 
     def fit(cells: np.ndarray) -> np.ndarray:
-        return np.arctanh(np.corrcoef(sample.cover[cells], sample.activity[cells])[0, 1:].clip(-1 + FLAT, 1 - FLAT))
+        return np.arctanh(
+            np.corrcoef(sample.cover[cells], sample.activity[cells])[0, 1:].clip(-MAX_CORRELATION, MAX_CORRELATION)
+        )
 
     return jackknife(fit, sample.districts)[0].mapped(math.tanh)
 
@@ -158,8 +160,7 @@ def fit_decay(sample: Sample) -> Fit:
         return np.array([a * np.exp(b * least), log_b, c]), a * np.exp(-b * (sample.marks - least)) + c  # (23)
 
     found = _estimate(fit, sample, ["a", "b", "c"])
-    assert found.coefficients is not None and found.change is not None
-    if not found.change.sign:
+    if not (found.coefficients and found.change and found.change.sign):
         return Fit(statement="No rise or fall of cover with activity was found, so there is no decay to measure.")
     if not log_rates[1] < (log_b := found.coefficients["b"]).value < log_rates[-2]:
         return Fit(statement="The cover does not level off as an exponential does, so this model does not fit.")
@@ -175,10 +176,7 @@ def fit_quantile(sample: Sample, tau: float) -> Fit:
         return alphas, marked @ alphas
 
     found = _estimate(fit, sample, ["alpha0", "alpha1", "alpha2", *(f"alpha3 {name}" for name in sample.controls)])
-    if (
-        max(each.high - each.low for each in found.curve or ()) < FLAT
-        and np.ptp([e.value for e in found.curve or ()]) < FLAT
-    ):
+    if np.ptp([each.value for each in found.curve or ()]) < MIN_SPREAD:
         return Fit(statement="So many cells have the same cover that this quantile is flat, and says nothing.")
     return found
 

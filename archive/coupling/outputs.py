@@ -70,6 +70,7 @@ def _render(analysis: Analysis, squares_m: np.ndarray, mosaics: list[Mosaic], ti
         "fits": coupling.fits and coupling.fits.model_dump(),
         "points": points[:: len(points) // MAX_POINTS + 1].tolist(),
         "unit": coupling.activity_unit,
+        "cell_m": coupling.cell_m,
         "radius": coupling.density_radius_m,
         "pins": PINS,
     }

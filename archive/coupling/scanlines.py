@@ -24,27 +24,25 @@ class Region:
 
     @classmethod
     def covered(cls, starts: np.ndarray, ends: np.ndarray) -> "Region":
-        """Wherever more stretches have started than have ended."""
-        starts, ends = np.sort(starts), np.sort(ends)
-        starts[1:] = np.maximum(starts[1:], ends[:-1])
-        return cls._between(starts, ends)
+        """Wherever more stretches have started than have ended. Both are in order."""
+        apart = np.append(starts[1:] > ends[:-1], True)[: len(ends)]
+        return cls._between(starts[np.roll(apart, 1)], ends[apart])
 
     def __or__(self, other: "Region") -> "Region":
-        return self._between(*self._nth(other, 1))
+        return self.covered(*self._merged(other))
 
     def __and__(self, other: "Region") -> "Region":
-        return self._between(*self._nth(other, 2))
+        starts, ends = self._merged(other)
+        return self._between(starts[1:], ends[:-1])
 
     def __sub__(self, other: "Region") -> "Region":
         return self & Region(np.append(-np.inf, other.ends), np.append(other.starts, np.inf))
 
-    def _nth(self, other: "Region", depth: int) -> tuple[np.ndarray, np.ndarray]:
-        """The stretches that lie in one of the two, or in both. A stable sort only has to merge them."""
-        starts = np.sort(np.append(self.starts, other.starts), kind="stable")
-        ends = np.sort(np.append(self.ends, other.ends), kind="stable")
-        if depth == 2:
-            return starts[1:], ends[:-1]
-        return np.maximum(starts, np.append(-np.inf, ends)[:-1]), ends
+    def _merged(self, other: "Region") -> tuple[np.ndarray, np.ndarray]:
+        starts, ends = np.append(self.starts, other.starts), np.append(self.ends, other.ends)
+        starts.sort(kind="stable")  # which only has to merge the two runs
+        ends.sort(kind="stable")
+        return starts, ends
 
     @classmethod
     def _between(cls, starts: np.ndarray, ends: np.ndarray) -> "Region":
@@ -77,7 +75,7 @@ class Block:
             firsts = np.ceil(np.minimum(y0, y1)).clip(min=0) - (np.cumsum(counts) - counts)
             lines = np.repeat(firsts, counts) + np.arange(counts.sum())
             along = np.repeat(x[edges], counts) + (lines - np.repeat(y0, counts)) * np.repeat(slopes, counts)
-            return lines * STRIDE + along.clip(0, BLOCK_PLOTS)
+            return np.sort(lines * STRIDE + along.clip(0, BLOCK_PLOTS))
 
         return Region.covered(crossings(np.flatnonzero(southward > 0)), crossings(np.flatnonzero(southward < 0)))
 

@@ -51,11 +51,14 @@ class Part(_Section):
         return self
 
 
-class Control(_Section):
-    """A part of Z: a GeoTIFF's first band, or a column of a layer of polygons."""
-
+class Source(_Section):
     file: Path
     layer: str | None = None
+
+
+class Control(Source):
+    """A part of Z: a GeoTIFF's first band, or a column of a layer of polygons."""
+
     column: str | None = None
     categorical: bool = False  # although its values are numbers
 
@@ -67,6 +70,7 @@ class Activity(_Section):
     water: Part = Part()
     weights: dict[PartName, NonNegativeFloat] = {}
     counts: Path | None = None
+    boundary: Source | None = None
     controls: dict[str, Control] = {}
     cover: Literal["canopy_cover", "crown_cover"] = "canopy_cover"
     cell_m: CellSize = 25

@@ -13,8 +13,13 @@ const themes = [
 ].filter(([column]) => column in cells);
 
 let colourOf, themeColumn;
-const map = makeMap(data.frame, data.mosaics), opacity = data.mosaics.length ? "b8" : "";
-const grid = new Outlines(data.outlines, (cell) => ({ fill: colourOf(cells[themeColumn][cell] ?? 0) + opacity, line: "#ffffff50" }));
+const map = makeMap(data.frame, data.mosaics);
+// A cell that was only partly surveyed is fainter, and the picture shows through all of them.
+const opacity = (cell) => (data.mosaics.length ? 170 : 255) * Math.min(1, (2 * cells.surveyed_m2[cell]) / data.cell_m ** 2);
+const grid = new Outlines(data.outlines, (cell) => ({
+  fill: colourOf(cells[themeColumn][cell] ?? 0) + d3.format("02x")(Math.round(opacity(cell))),
+  line: "#ffffff50",
+}));
 
 const buttons = themes.map(([column, name, colours, format, meaning]) => {
   const button = element("button", {}, name);

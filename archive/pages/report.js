@@ -1,7 +1,8 @@
 "use strict";
 
 const { trees, pictures } = data;
-const kinds = new Map(data.species.map(({ species, colour }) => [species, { fill: `${colour}50`, line: colour, speck: colour }]));
+const styleOf = ({ species, colour }) => ({ fill: colour + (species === "unknown" ? "20" : "70"), line: colour, speck: colour });
+const kinds = new Map(data.species.map((row) => [row.species, styleOf(row)]));
 const hidden = new Set();
 const map = makeMap(data.frame, data.mosaics);
 const crowns = new Outlines(data.outlines, (tree) => (hidden.has(trees.species[tree]) ? null : kinds.get(trees.species[tree])));
@@ -29,17 +30,17 @@ for (const { name, colour, filled, shown, outlines } of data.overlays) {
 function showTree(tree) {
   const of = (column) => trees[column][tree];
   const metres = (column, unit = "m") => (of(column) === null ? null : `${of(column).toFixed(1)} ${unit}`);
-  const source = of("verified") ? "verified" : of("confidence") && `the model’s, ${percent(of("confidence"))} sure`;
+  const source = of("verified") ? "a person or register" : of("confidence") && `the model, ${percent(of("confidence"))} sure`;
   byId("tree-id").textContent = of("tree_id") === null ? "Drawn by hand" : `Tree ${of("tree_id")}`;
   byId("tree-species").textContent = of("species");
   showRecord(byId("record"), [
-    ["Name", source],
+    ["Named by", source],
     ["Best guess", source ? null : of("best_guess")],
     ["Crown width", metres("diameter_m")],
     ["Crown area", metres("area_m2", "m²")],
     ["Height", metres("height_m")],
     ["Position", of("lat") === null ? null : `${of("lat").toFixed(6)}, ${of("lon").toFixed(6)}`],
-    ["Within", metres("position_error_m")],
+    ["Position error", metres("position_error_m")],
     ["Seen in", of("views") === null ? null : count(of("views"), "frame")],
     ["Status", of("status")],
     ["Last seen", of("last_seen")],

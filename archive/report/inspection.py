@@ -4,13 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-import cv2
 import numpy as np
 import shapely
 
 from treescout.archive.report.frames import StoredFrame, footprints_m
 from treescout.archive.stores.base import Store, shapes_of
 from treescout.edge.frame import Skipped
+from treescout.edge.images import resize
 
 Level = Literal["ok", "warn", "fail"]
 VERDICTS: dict[Level, str] = {
@@ -24,8 +24,8 @@ SEEN_ONCE_SHARES = (0.1, 0.5)  # from which it is a reservation, and a reason to
 MAX_SPOILT_SHARE = 0.2  # of the frames: blurred, or matched with no other
 SAMPLES = 5000
 COARSE_PX = 4
-MIN_SHARPNESS = 0.25
-DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
+MIN_SHARPNESS = 0.28  # what a smear of about three pixels leaves; sharp flights have 0.33 to 0.6
+DIRECTIONS = np.array([(0, 1), (1, 0), (1, 1), (1, -1)])
 EXAMPLES = 3
 
 
@@ -74,20 +74,23 @@ def inspect_survey(store: Store, frames: list[StoredFrame]) -> Inspection:
 
 
 def sharpness(thumbnail: np.ndarray) -> float:
-    """Fine detail as a share of coarse detail, along whichever direction has least. Contrast does not change it."""
+    """Fine detail as a share of coarse detail, along whichever direction has least. Contrast does not change it.
+
+    Under a heavy blur only noise is left of the finest detail, so the picture is also tried at a smaller size.
+    """
     height, width = thumbnail.shape[:2]
-    green = thumbnail[height // 6 : -height // 6, width // 6 : -width // 6, 1].astype(np.float32)
+    smaller = resize(thumbnail, width // COARSE_PX + 1, height // COARSE_PX + 1)
+    greens = (each[..., 1].astype(np.float32) for each in (thumbnail[height // 4 : -height // 4], smaller))
+    return min(_detail(green, step) / _detail(green, COARSE_PX * step) for green in greens for step in DIRECTIONS)
 
-    def detail(down: int, across: int) -> float:
-        before, middle, after = (
-            green[COARSE_PX + n * down :, COARSE_PX + n * across :][
-                : len(green) - 2 * COARSE_PX : 2, : green.shape[1] - 2 * COARSE_PX
-            ]
-            for n in (-1, 0, 1)
-        )
-        return cv2.norm(cv2.addWeighted(before, 0.5, after, 0.5, 0), middle, cv2.NORM_L2) + 1e-6
 
-    return min(detail(*step) / detail(*(COARSE_PX * each for each in step)) for step in DIRECTIONS)
+def _detail(image: np.ndarray, step_px: np.ndarray) -> float:
+    """The size of the second differences, over a step down and across."""
+    height, width = np.subtract(image.shape, 2 * COARSE_PX)
+    before, middle, after = (
+        image[top:, left:][:height, :width] for top, left in COARSE_PX + np.outer((-1, 0, 1), step_px)
+    )
+    return float(np.linalg.norm(before + after - 2 * middle)) + 1e-6
 
 
 def _meant_m(survey_m: shapely.Geometry, photographs: list[StoredFrame]) -> shapely.Geometry:

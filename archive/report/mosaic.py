@@ -1,4 +1,4 @@
-"""A quick mosaic from the frames' thumbnails. Each place comes from the newest frame that looks most straight down on it."""
+"""A quick mosaic of thumbnails. Each place comes from the newest flight's frame that looks most straight down on it."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import shapely
+from scipy.spatial.distance import cdist
 
 from treescout.archive.report.frames import StoredFrame, footprints_m
 from treescout.archive.stores.base import Store
@@ -13,7 +14,7 @@ from treescout.edge.camera import image_corners
 from treescout.edge.images import REDUCTIONS, encode_jpeg
 from treescout.edge.registration.features import FEATURE_PIXELS
 
-PIXELS_A_FRAME, MIN_PIXELS, MAX_PIXELS = 60_000, 1_500_000, 16_000_000  # of all the mosaics together
+PIXELS_A_FRAME, MIN_PIXELS, MAX_PIXELS = 60_000, 1_200_000, 16_000_000  # of all the mosaics together
 MAX_SIDE_PX = 8000
 FINEST_M = 0.08
 KNOT_PX = 8  # a frame is projected at knots this far apart, and linearly between them
@@ -111,9 +112,9 @@ class _Canvas:
         places = on_ground(knots_m)
         if frame.size_px and len(ties := _ties(store, frame, crowns)):
             leans = ties[:, 3:] / frame.size_px - on_ground(ties[:, :2])
-            apart = ((knots_m[:, :, None] - ties[:, :2]) ** 2).sum(axis=3) / (ties[:, 2] + 1) ** 2
-            weights = 1 / (1 + apart) ** 3
-            places += weights @ leans / (weights.sum(axis=2, keepdims=True) + GROUND_WEIGHT)
+            falls = 1 + cdist(knots_m.reshape(-1, 2), ties[:, :2], "sqeuclidean") / (ties[:, 2] + 1) ** 2
+            weights = 1 / (falls * falls * falls)
+            places += (weights @ leans / (weights.sum(axis=1)[:, None] + GROUND_WEIGHT)).reshape(places.shape)
 
         shrink = self._gsd_m / np.sqrt(frame.footprint_m.area / FEATURE_PIXELS)
         thumbnail = frame.thumbnail(store, max(each for each in REDUCTIONS if each <= max(1.3 * shrink, 1)))

@@ -16,7 +16,6 @@ from treescout.archive.report.inspection import inspect_survey
 from treescout.archive.report.mosaic import Crowns, make_mosaics
 from treescout.archive.stores.base import Row, Store, shapes_of
 from treescout.edge.errors import InputError
-from treescout.edge.progress import silent
 from treescout.edge.species import UNKNOWN
 
 MAX_TREES = 200_000
@@ -36,7 +35,7 @@ def render_report(store: Store, title: str) -> bytes:
     if (count := store.number("SELECT count(*) FROM trees")) > MAX_TREES:
         raise InputError(f"{store.name} has {count:,} trees, and a report holds at most {MAX_TREES:,}; open it in QGIS")
     trees, frames = inventory.current_trees(store), read_frames(store)
-    vegetation = measure_vegetation(store, surveys, [BLOCK_M], np.empty(0, object), silent)
+    vegetation = measure_vegetation(store, surveys, [BLOCK_M])
     inspection, species, outlines_m = inspect_survey(store, frames), _species(trees), shapes_of(trees)
     packed = portraits.pack_portraits(store, [row["tree_id"] for row in trees if row["tree_id"] is not None])
 
@@ -74,8 +73,8 @@ def render_report(store: Store, title: str) -> bytes:
         "Trees": f"{len(trees):,}",
         "Species": f"{sum(row['species'] != UNKNOWN for row in species):,}",
         "Named": f"{np.mean([row['species'] != UNKNOWN for row in trees] or 0):.0%}",
-        "Canopy cover": f"{cells.canopy_m2.sum() / cells.surveyed_m2.sum():.0%}",
-        "Surveyed": f"{cells.surveyed_m2.sum() / 1e4:,.1f} ha",
+        "Canopy cover": f"{cells.canopy_m2.sum() / vegetation.survey_m.area:.0%}",
+        "Surveyed": f"{vegetation.survey_m.area / 1e4:,.1f} ha",
         "Median crown": f"{np.median(widths_m):.1f} m" if widths_m else "\N{EN DASH}",
     }
     return render(

@@ -20,6 +20,8 @@ from treescout.edge.images import decode_image, encode_jpeg
 from treescout.simulation.flight import plan_shots
 from treescout.workflows import InputError, Survey, report, run, simulate, sync
 
+PATCH_M = 2.5
+
 
 def inspected(archive):
     with open_archive(archive) as store:
@@ -36,7 +38,7 @@ def colours_at(data, xy_m):
     (mosaic,) = data["mosaics"]
     image, ((south, west), (north, east)) = decode_image(b64decode(mosaic["url"].split(",")[1])), mosaic["bounds"]
     columns, rows = ((xy_m - (west, north)) / (east - west, south - north) * image.shape[1::-1]).astype(int).T
-    return cv2.blur(image, (9, 9))[rows, columns].astype(int)
+    return cv2.blur(image, (round(PATCH_M * len(image) / (north - south)),) * 2)[rows, columns].astype(int)
 
 
 def crown_centres_m(data):
@@ -56,7 +58,7 @@ def test_the_mosaic_has_each_crown_under_its_outline(mapped, park):
         np.array([9.0, 45])
     )
     columns, rows = park.to_pixels(in_park_m).astype(int).T
-    truth = cv2.blur(park.orthophoto(), (9, 9))[rows, columns]
+    truth = cv2.blur(park.orthophoto(), (round(PATCH_M / park.gsd_m),) * 2)[rows, columns]
     assert np.median(np.abs(colours_at(data, crown_centres_m(data)) - truth)) < 12
 
 
@@ -91,7 +93,7 @@ def test_a_missing_strip_is_a_gap(tmp_path):
     run(tmp_path / "flight/images", tmp_path / "map")
     inspection, checks = inspected(tmp_path / "map/trees.gpkg")
     assert (checks["Coverage"].level, len(inspection.gaps_m)) == ("fail", 1)
-    assert [each["name"] for each in page_data(tmp_path / "map/report.html")["overlays"]][0] == "gaps"
+    assert page_data(tmp_path / "map/report.html")["overlays"][0]["name"] == "gaps"
 
 
 def test_an_orthomosaic_is_its_own_picture(park, tmp_path):
@@ -101,7 +103,15 @@ def test_an_orthomosaic_is_its_own_picture(park, tmp_path):
     data = page_data(tmp_path / "map/report.html")
     centres_m = shapely.get_coordinates(shapely.centroid(read_layer(tmp_path / "map")["geometry"])) - (WEST_M, NORTH_M)
     columns, rows = park.to_pixels(centres_m).astype(int).T
-    assert np.median(np.abs(colours_at(data, crown_centres_m(data)) - cv2.blur(picture, (9, 9))[rows, columns])) < 8
+    assert (
+        np.median(
+            np.abs(
+                colours_at(data, crown_centres_m(data))
+                - cv2.blur(picture, (round(PATCH_M / park.gsd_m),) * 2)[rows, columns]
+            )
+        )
+        < 8
+    )
     assert list(inspected(tmp_path / "map/trees.gpkg")[1]) == ["Coverage", "Skipped frames"]
 
 

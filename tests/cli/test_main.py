@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -16,12 +17,20 @@ def test_help_loads_no_heavy_library(tmp_path):
     assert "--buffer-only" in done.stdout
 
 
-def test_the_demo_says_that_it_is_simulated_and_can_be_repeated(tmp_path):
+def test_a_flight_on_board_loads_nothing_of_the_pages(tmp_path, flight):
+    command = "run", flight / "images/DJI_0001.JPG", "--out", "map", "--buffer-only"
+    assert treescout(tmp_path, *command, blocked=("jinja2", "flask", "statsmodels", "pyogrio")).returncode == 0
+
+
+def test_the_demo_tells_the_whole_story_says_that_it_is_simulated_and_can_be_repeated(tmp_path):
     first, again = treescout(tmp_path, "demo"), treescout(tmp_path, "demo")
     assert (first.returncode, again.returncode) == (0, 0)
     assert "simulated" in first.stdout
     assert again.stdout == first.stdout
-    assert (tmp_path / "treescout-demo/trees.gpkg").exists()
+    named, right = map(int, re.search(r"names (\d+) of the others, (\d+) rightly", first.stdout).groups())
+    assert right >= max(30, 0.9 * named)
+    assert b"copper beech" in (tmp_path / "treescout-demo/report.html").read_bytes()
+    assert b"persons/min" in (tmp_path / "treescout-demo/coupling/coupling.html").read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -32,6 +41,7 @@ def test_the_demo_says_that_it_is_simulated_and_can_be_repeated(tmp_path):
         ("run . --out map --model .", "not a model bundle"),
         ("run . --out map --config none.yaml", "cannot read none.yaml"),
         ("run . --out map --precision int4", "int4"),
+        ("couple . --out shade", "there is no archive at trees.gpkg"),
         ("train recipe.yaml --out trained", "install the `train` extra"),
     ],
 )

@@ -62,7 +62,13 @@ def test_a_live_flight_with_dropouts_gives_the_trees_of_its_stills(filmed, mappe
     assert messages.count("Receiving 1000 x 750") >= 2
     assert summary["live"]["skipped"]["stale pose"] > 0
     assert shared_trees(out, mapped) >= 0.95
-    assert {path.name for path in out.iterdir()} == {".lock", "buffer.sqlite", "summary.json", "trees.gpkg"}
+    assert {path.name for path in out.iterdir()} == {
+        ".lock",
+        "buffer.sqlite",
+        "summary.json",
+        "trees.gpkg",
+        "report.html",
+    }
 
     sent = mavlink.MAVLink(None).parse_buffer(radio.sent_back)
     commands = [each for each in sent if each.get_type() not in ("HEARTBEAT", "STATUSTEXT")]  # only if rates dip

@@ -32,7 +32,7 @@ def test_the_map_holds_the_parks_trees(flight, mapped):
 
 
 def test_the_outputs_have_the_documented_names(mapped):
-    assert set(contents(mapped)) == {"buffer.sqlite", "trees.gpkg", "summary.json"}
+    assert set(contents(mapped)) == {"buffer.sqlite", "trees.gpkg", "report.html", "summary.json"}
     summary = json.loads((mapped / "summary.json").read_text())
     assert set(summary) >= {"frames_read", "frames_used", "skipped", "trees", "engine", "precision", "seconds"}
     assert set(summary["seconds"]) == {"startup", "loop", "sync", "report"}
@@ -52,7 +52,9 @@ def test_outside_the_heads_region_every_species_is_unknown_and_the_run_says_why(
 
 
 def test_a_head_that_holds_anywhere_names_trees(flight, bundle, tmp_path):
-    head = bundle.manifest.head.model_copy(update={"regions": [], "min_confidence": [0] * len(bundle.head().bias)})
+    head = bundle.manifest.head.model_copy(
+        update={"regions": [], "min_likeness": -1, "min_confidence": [0] * len(bundle.head().bias)}
+    )
     model = Bundle.seal(
         shutil.copytree(bundle.folder, tmp_path / "model"), bundle.manifest.model_copy(update={"head": head})
     )
@@ -104,6 +106,12 @@ def test_buffer_only_can_be_finished_later(flight, mapped, tmp_path):
     run(flight / "images", tmp_path, buffer_only=True)
     assert set(contents(tmp_path)) == {"buffer.sqlite", "summary.json"}
     assert run(flight / "images", tmp_path).trees == len(read_layer(mapped)["tree_id"])
+
+
+def test_someone_elses_page_is_not_replaced_by_the_report(flight, tmp_path):
+    (tmp_path / "report.html").write_text("my own")
+    assert "There is no report" in run(flight / "images/DJI_0001.JPG", tmp_path).notes[-1]
+    assert (tmp_path / "report.html").read_text() == "my own"
 
 
 def test_a_second_run_at_once_is_refused(flight, tmp_path):
@@ -159,6 +167,7 @@ def test_brighton_is_mapped(data, tmp_path, precision):
     assert summary.frames_used == 18
     assert summary.trees > 30
     assert trees["crs"] == "EPSG:32615"
+    assert b"No need to fly again" in (tmp_path / "report.html").read_bytes()
     assert np.abs(np.c_[trees["lon"], trees["lat"]] - (-91.994, 46.8427)).max() < 0.0015
 
 

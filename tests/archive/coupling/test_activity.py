@@ -102,7 +102,9 @@ def test_an_openstreetmap_extract_gives_what_its_layers_would(campus, tmp_path):
     coupling, extracted = analyse(
         campus, tmp_path, "openstreetmap: site.osm\nweights: {roads: 2, functions: 1, water: 1}"
     )
-    assert coupling.notes == ["There is no water near the survey, so that part of the index is next to nothing."]
+    assert coupling.notes == [
+        "The part `water` has no feature near the survey, so it adds next to nothing to the index."
+    ]
 
     write_features(tmp_path / "roads.gpkg", [ROAD])
     write_features(tmp_path / "functions.gpkg", [shapely.Polygon(hall), shapely.Point(120, 160)])
@@ -110,6 +112,13 @@ def test_an_openstreetmap_extract_gives_what_its_layers_would(campus, tmp_path):
         campus, tmp_path, "roads: roads.gpkg\nfunctions: functions.gpkg\nweights: {roads: 2, functions: 1}"
     )
     assert extracted["activity"] == pytest.approx(0.75 * layered["activity"], abs=0.005)
+
+
+def test_a_boundary_limits_the_site(campus, tmp_path):
+    write_features(tmp_path / "grounds.gpkg", [shapely.box(-50, -50, 110, 50)])
+    coupling, grid = analyse(campus, tmp_path, "boundary: grounds.gpkg")
+    assert grid["surveyed_m2"].sum() == pytest.approx(110 * 50, rel=1e-3)
+    assert coupling.trees == (AVENUE.xy_m < (110, 50)).all(axis=1).sum()
 
 
 def test_controls_come_from_rasters_and_zones(campus, tmp_path):
@@ -168,6 +177,7 @@ def test_counts_as_spreadsheets_save_them(tmp_path, saved):
         ("activity.yaml", "roads.geojson", "near.gpkg", "no site is near"),
         ("activity.yaml", "counts: counts.csv", "weights: {roads: 1, water: 1}", "`water` needs a `file`"),
         ("activity.yaml", "counts: counts.csv", "water: near.gpkg\nweights: {water: 1}", "none for `roads`"),
+        ("activity.yaml", "counts: counts.csv", "boundary: roads.geojson", "is it a layer of polygons"),
         ("activity.yaml", "counts: counts.csv", "cell_m: 22", "multiple of 5"),
         ("roads.geojson", "{", "<", "cannot read"),
     ],

@@ -27,9 +27,10 @@ def test_known_coefficients_are_recovered(model):
 @pytest.mark.parametrize("tau", models.QUANTILES)
 def test_known_quantiles_are_recovered(tau):
     sample, truth = campus("quantile", 0)
-    found = models.fit_quantile(sample, tau).coefficients
+    fit = models.fit_quantile(sample, tau)
+    found = fit.coefficients
     assert all(found[name].low < value < found[name].high for name, value in truth[f"{tau:g}"].items())
-    assert found["alpha1"].sign < 0
+    assert fit.change.sign < 0
 
 
 def test_loess_recovers_a_known_fall():
