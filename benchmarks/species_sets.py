@@ -47,9 +47,13 @@ def alive_dead(data):
     return Labelled.read(data / "species/alive-dead/crops.csv", 40, group_column="site")
 
 
+def folds(examples):
+    return examples.split([0.2] * 5, seed=1)
+
+
 def in_folds(examples, embeddings, card):
     """For each of five grouped folds, its trees and a head that was taught on the others."""
-    fold = examples.split([0.2] * 5, seed=1)
+    fold = folds(examples)
     return [(fold == each, teach_head(examples[fold != each], embeddings, card, SOURCE).head) for each in range(5)]
 
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from treescout.edge.images import decode_image, encode_jpeg, resize
 
-MAX_TRIM = 0.11  # of each side of a crop
+MIN_KEPT = 0.72  # of a crop's width or height
 VIEW_STRENGTH = 0.35  # a crown's colour is a good part of what tells its species
 
 
@@ -30,13 +30,28 @@ def vary_appearance(image: np.ndarray, rng: np.random.Generator, strength: float
     return image
 
 
-def another_view(crop: np.ndarray, side_px: int, rng: np.random.Generator) -> np.ndarray:
+def another_heading(rng: np.random.Generator) -> np.ndarray:
+    """A 2 x 3 matrix from a view to the crop that it is turned and trimmed from, where each runs from -1 to 1."""
+    angle = np.pi / 2 * (rng.integers(4) + rng.random() * (rng.random() < 0.5))
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * [rng.choice([-1, 1]), 1]
+    kept = rng.uniform(MIN_KEPT, 1, 2)
+    return np.column_stack([turn * kept[:, None], rng.uniform(kept - 1, 1 - kept)])
+
+
+def warped(square: np.ndarray, heading: np.ndarray, side_px: int) -> np.ndarray:
+    linear = heading[:, :2] * len(square) / side_px
+    offset = (heading[:, 2] + 1) * len(square) / 2 - 0.5 - linear.sum(axis=1) * (side_px - 1) / 2
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    warp = np.column_stack([linear, offset])
+    return cv2.warpAffine(square, warp, (side_px, side_px), flags=flags, borderMode=cv2.BORDER_REFLECT)
+
+
+def another_view(crop: np.ndarray, heading: np.ndarray, side_px: int, rng: np.random.Generator) -> np.ndarray:
     """A square crop as another flight might have cut it: in other light, less sharp, and now and then coarser."""
-    left, top, right, bottom = np.rint(np.abs([0, 0, 1, 1] - rng.uniform(0, MAX_TRIM, 4)) * len(crop)).astype(int)
-    crop = np.ascontiguousarray(crop[top:bottom, left:right])
+    view = warped(crop, heading, side_px)
     if rng.random() < 0.15:
-        crop = resize(crop, *[round(side_px * rng.uniform(0.4, 0.8))] * 2)
-    return vary_appearance(resize(crop, side_px, side_px), rng, VIEW_STRENGTH)
+        view = resize(resize(view, *[round(side_px * rng.uniform(0.4, 0.8))] * 2), side_px, side_px)
+    return vary_appearance(view, rng, VIEW_STRENGTH)
 
 
 def foliage_change(rng: np.random.Generator) -> np.ndarray:

@@ -3,8 +3,8 @@
 network: treespecvit
 licence: CC-BY-NC-4.0  # because of Bonn's labels
 architecture: {variant: lite}
-input_px: 128
-schedule: {steps: 9000, batch: 32, learning_rate: 0.002, optimiser: muon}
+input_px: 96
+schedule: {steps: 5000, batch: 8, learning_rate: 0.003, optimiser: muon}
 distil:
   teacher: {name: facebook/dinov2-small, licence: Apache-2.0, credit: Meta AI}
   teacher_px: 112

@@ -36,7 +36,7 @@ Rows = list[dict[str, Any]]
 
 
 class SpeciesEvaluation(Record):
-    """What `evaluation.json` holds. docs/species.md describes each figure."""
+    """What `evaluation.json` holds. docs/training.md describes each figure."""
 
     backbone: str
     trees: int

@@ -55,11 +55,8 @@ def analyse(
     examples: Examples, features: np.ndarray, names: Sequence[str], progress: Progress
 ) -> tuple[Sensitivity, OneClassModels]:
     """`features` has a row for each tree."""
-    # In an order of their own, so that no split or tie depends on what species or files are called.
-    order = np.lexsort(features.T)
-    features, species = features[order], list(dict.fromkeys(examples.species[order]))
-    truth = np.array([species.index(each) for each in examples.species[order]])
-    fold = _folds(truth, examples.group[order])
+    order, species, truth = _in_own_order(examples, features)
+    features, fold = features[order], _folds(truth, examples.group[order])
     learnt = fold >= 0
 
     if not len(kept := ranking.uncorrelated(features[learnt], truth[learnt])):
@@ -107,6 +104,19 @@ def analyse(
         species=dict(sorted(results.items())),
     )
     return sensitivity, joined([each.model for each in subsets], species)
+
+
+def tested_trees(examples: Examples, features: np.ndarray) -> np.ndarray:
+    """Which trees `analyse` keeps for its test, so that another method can be scored on the same."""
+    order, _, truth = _in_own_order(examples, features)
+    return _folds(truth, examples.group[order])[np.argsort(order)] < 0
+
+
+def _in_own_order(examples: Examples, features: np.ndarray) -> tuple[np.ndarray, list[str], np.ndarray]:
+    """Trees and species ordered by the features alone, so that no split or tie depends on what anything is called."""
+    order = np.lexsort(features.T)
+    species = list(dict.fromkeys(examples.species[order]))
+    return order, species, np.array([species.index(each) for each in examples.species[order]])
 
 
 def _folds(truth: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -7,11 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from treescout.model.augment import another_view
+from treescout.model.augment import another_heading, another_view, warped
 from treescout.model.species.scenes import Crops
-from treescout.model.species.teacher import Descriptions
+from treescout.model.species.teacher import GRID, Descriptions
 from treescout.model.treespecvit.network import TreeSpecViT
 
+PAIRS, NEARBY = 4, 300
+STRIDE_PX = 32
+_CELLS = np.eye(GRID**2, dtype=np.float32).reshape(-1, GRID, GRID)
 SHARPNESS = 10.0  # cosines are multiplied by this before a softmax
 SAME_TREE = 0.4  # of the neighbours that a crop should have; the teacher chooses the others
 SETTLED = 0.12  # of the steps
@@ -19,7 +22,7 @@ PARTS_WEIGHT, NEIGHBOURS_WEIGHT, GROUND_WEIGHT = 0.7, 0.15, 3.0
 
 
 class ViewPairs:
-    """Draws two views of one tree: from two frames if there are two, each turned, trimmed and relit."""
+    """Draws four trees in two views each: from two frames if there are two, and turned, trimmed and relit."""
 
     def __init__(self, crops: Crops, descriptions: Descriptions, side_px: int) -> None:
         self._crops, self._descriptions, self._side_px = crops, descriptions, side_px
@@ -28,21 +31,24 @@ class ViewPairs:
             self._views[tree].append(index)
 
     def __call__(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        first = int(rng.integers(len(self._crops.trees)))
-        views = self._views[self._crops.trees[first]]
-        pair, images, parts = [first, views[rng.integers(len(views))]], [], []
-        for index in pair:
-            turns, step = int(rng.integers(4)), rng.choice([-1, 1])
-            images.append(another_view(np.rot90(self._crops.images[index], turns)[::step], self._side_px, rng))
-            parts.append(np.rot90(self._descriptions.parts[index], turns)[::step])
+        count, wholes = len(self._crops.trees), self._descriptions.whole
+        # Neighbours in the list are of one set, so they can be told apart only by the trees themselves.
+        firsts = (rng.integers(count) + rng.integers(NEARBY, size=PAIRS)) % count
+        siblings = [self._views[self._crops.trees[first]] for first in firsts]
+        chosen = [each for first, views in zip(firsts, siblings, strict=True) for each in (first, rng.choice(views))]
+        images, parts = [], []
+        for index, heading in ((index, another_heading(rng)) for index in chosen):
+            images.append(another_view(self._crops.images[index], heading, self._side_px, rng))
+            shares = np.array([warped(cell, heading, self._side_px // STRIDE_PX) for cell in _CELLS])
+            parts.append(np.tensordot(shares, self._descriptions.parts[index].reshape(len(_CELLS), -1), (0, 0)))
         # What the views share is the tree; what they do not is the teacher's noise.
-        whole = self._descriptions.whole[pair] + self._descriptions.whole[views].mean(axis=0, dtype=np.float32)
+        shared = np.repeat([wholes[views].mean(axis=0, dtype=np.float32) for views in siblings], 2, axis=0)
         return {
             "image": np.stack(images),
-            "whole": whole,
+            "whole": wholes[chosen] + shared,
             "parts": np.stack(parts),
-            "tree": self._crops.trees[pair],
-            "kind": self._crops.kinds[pair],
+            "tree": self._crops.trees[chosen],
+            "kind": self._crops.kinds[chosen],
         }
 
 
@@ -65,9 +71,7 @@ class DistillationLoss(nn.Module):
         features = self.network.features(batch["image"])
         embeddings = self.network.glf(features)
         whole = 1 - F.cosine_similarity(self.to_whole(embeddings), batch["whole"]).mean()
-        wanted = F.interpolate(batch["parts"].float().permute(0, 3, 1, 2), features.shape[2:], mode="bilinear")
-        guessed = self.to_parts(features.permute(0, 2, 3, 1))
-        parts = 1 - F.cosine_similarity(guessed, wanted.permute(0, 2, 3, 1), dim=3).mean()
+        parts = 1 - F.cosine_similarity(self.to_parts(features.permute(0, 2, 3, 1)), batch["parts"], dim=3).mean()
 
         # Those two leave the embedding's own cosines free, which `unknown` and the review page go by.
         cosines, itself = _cosines(embeddings), torch.eye(len(embeddings), dtype=torch.bool, device=embeddings.device)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from treescout.edge.progress import Progress
-from treescout.model.augment import another_view
+from treescout.model.augment import another_heading, another_view
 from treescout.model.fitting import fit, training_device
 from treescout.model.recipes import Schedule
 from treescout.model.species.labels import TRAINING, VALIDATION, LabelledCrops
@@ -30,8 +30,8 @@ class BalancedSamples:
 
     def __call__(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         index = rng.choice(self._members[rng.integers(len(self._members))])
-        turned = np.rot90(self.crops[index], int(rng.integers(4)))[:: rng.choice([-1, 1])]
-        return {"image": another_view(turned, len(turned), rng), "truth": self.truth[index]}
+        image = another_view(self.crops[index], another_heading(rng), self.crops.shape[1], rng)
+        return {"image": image, "truth": self.truth[index]}
 
 
 class Classifier(nn.Module):

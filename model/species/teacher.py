@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from torch import nn
@@ -19,6 +20,7 @@ from treescout.model.trunk import Normalise
 
 BATCH, CHUNK = 16, 256
 GRID = 4
+COLOUR_SHARE = 0.35  # its variance, against that of the teacher's features
 SAMPLED = 4000  # crops, from which the mean and spread of the features are taken
 
 
@@ -26,7 +28,7 @@ SAMPLED = 4000  # crops, from which the mean and spread of the features are take
 class Descriptions:
     """Standardised over the crops."""
 
-    whole: np.ndarray  # crops x 2 channels: the class token, and the mean of the others
+    whole: np.ndarray  # for each crop: the class token, the mean of the others, and its colour
     parts: np.ndarray  # crops x GRID x GRID x channels
 
 
@@ -42,7 +44,17 @@ def describe(name: str, side_px: int, crops: np.ndarray, folder: Path, progress:
         progress("Asking the teacher", start + len(chunk), len(crops))
     found = np.concatenate(chunks)
     parts = found[:, 1:].reshape(len(found), GRID, GRID, -1)
-    return Descriptions(_standardised(np.hstack([found[:, 0], parts.mean(axis=(1, 2))])), _standardised(parts))
+    whole = _standardised(np.hstack([found[:, 0], parts.mean(axis=(1, 2))]))
+    return Descriptions(with_colour(whole, crops), _standardised(parts))
+
+
+def with_colour(features: np.ndarray, crops: np.ndarray) -> np.ndarray:
+    """Such teachers learn to disregard colour, which says much of a species. Lightness counts for less than hue."""
+    middles = np.concatenate([resize(crop, 32, 32)[4:-4, 4:-4] for crop in crops])
+    lab = cv2.cvtColor(middles, cv2.COLOR_BGR2Lab).reshape(len(crops), -1, 3)
+    colour = _standardised(np.percentile(lab, (15, 50, 85), axis=1).swapaxes(0, 1)) * (0.5, 1, 1)
+    weight = np.sqrt(COLOUR_SHARE * features.shape[1] / np.square(colour).sum(axis=(1, 2)).mean().clip(min=1e-6))
+    return np.hstack([features, (weight * colour).reshape(len(crops), -1).astype(np.float16)])
 
 
 @torch.no_grad()
