@@ -42,7 +42,7 @@ def test_intervals_hold(benchmark, model):
 
     def shares():
         held = defaultdict(list)
-        for seed in range(1000, 1000 + CAMPUSES):
+        for seed in range(2000, 2000 + CAMPUSES):
             sample, truth = campus(model, seed)
             for name, fit in fits_of(model, sample).items():
                 found = (fit.coefficients or {}) | {"change": fit.change}

@@ -1,6 +1,7 @@
 """How long a large report takes to open, and how many actions it takes to name a map."""
 
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -60,9 +61,11 @@ def test_a_map_is_named_in_under_30_actions(benchmark, tmp_path, seed):
     }
     with chromium() as browser, watched_page(browser) as page, reviewing(tmp_path) as address:
         reviewer = Reviewer(page, address, truth)
-        benchmark.pedantic(reviewer.name_the_map)
-    named = trees(tmp_path / "trees.gpkg")
-    right = sum(row["species"] == truth[tree] for tree, row in named.items())
-    print(f"{reviewer.actions} actions: {right} of {len(named)} trees are rightly named")
+        for stage in (partial(benchmark.pedantic, reviewer.name_the_map), reviewer.check_the_rest):
+            stage()
+            named = trees(tmp_path / "trees.gpkg")
+            right = sum(row["species"] == truth[tree] for tree, row in named.items())
+            verified = sum(row["verified"] for row in named.values())
+            print(f"{reviewer.actions} actions: {verified} of {len(named)} trees are verified, and {right} are right")
     assert reviewer.actions < 30
-    assert right >= 0.95 * len(named)
+    assert right == len(named)

@@ -100,6 +100,8 @@ class Reviewer:
         known = self.page.locator("#species b").all_inner_texts()
         if kind is None:
             self.press("Delete")
+        elif f"“{kind}”" in self.page.inner_text("#accept"):
+            self.press("Enter")
         elif kind in known:
             self.press(str(known.index(kind) + 1))
         else:
@@ -112,6 +114,11 @@ class Reviewer:
             self.name_group()
         self.click("#teach")
         while self.shown() and "The model names" not in self.page.inner_text("#about"):
+            self.name_group()
+
+    def check_the_rest(self):
+        """Goes through the trees that the model has named."""
+        while self.shown():
             self.name_group()
 
     def _done(self):

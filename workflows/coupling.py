@@ -7,6 +7,7 @@ from treescout.archive.coupling.outputs import backdrop, require_own, write_outp
 from treescout.archive.coupling.settings import Activity
 from treescout.archive.stores.opening import open_archive
 from treescout.edge.documents import settings
+from treescout.edge.errors import InputError
 from treescout.edge.progress import Progress, silent
 from treescout.workflows.folders import archive_in, archive_title
 
@@ -30,4 +31,7 @@ def couple(
 def check_coupling(out: Path | str, activity: Activity | Path | str | None) -> Activity:
     """What can be checked before there is an archive."""
     require_own(Path(out))
-    return settings(activity, Activity)
+    checked = settings(activity, Activity)
+    if isinstance(activity, Path | str) and not checked.model_fields_set:
+        raise InputError(f"{activity} is empty; docs/coupling.md says what goes into it")
+    return checked

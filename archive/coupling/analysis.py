@@ -25,8 +25,8 @@ MAX_FITTED = 10_000
 PLACES_LISTED = 100
 MIN_OPEN_M2 = 25.0  # room for one crown
 CAUTION = (
-    "This is an association between places, not a cause. It does not show that people avoid or seek trees, or that "
-    "either makes the other scarce."
+    "Whatever is found here is an association between places, not a cause. It does not show that people avoid or "
+    "seek trees, or that either makes the other scarce."
 )
 
 

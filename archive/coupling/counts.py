@@ -26,7 +26,7 @@ COLUMNS = {
 }
 REQUIRED = ("site", "minutes", "persons", "lat", "lon")
 MAX_MINUTES, MAX_PERSONS = 1e6, 1e9
-GROUPED = re.compile(r"[1-9]\d{0,2}([,.'\u2019\s])\d{3}(\1\d{3})*")
+GROUPED = r"[1-9]\d{0,2}([,.'\u2019\s])\d{3}(\1\d{3})*"
 SAME_PLACE_DEG = 1e-4
 MAX_SITE_M = 1000.0  # from the survey
 
@@ -116,27 +116,19 @@ def read_counts(path: Path) -> tuple[list[Count], list[Site]]:
 
 
 def _count(row: tables.Row, site: str, where: str) -> Count:
-    minutes, stated, text = (
-        row.number("minutes", 0, MAX_MINUTES),
-        row.number("flow", 0, MAX_PERSONS),
-        row.text("persons"),
-    )
-    if re.fullmatch(r"\d+[,.]000", text) and stated is None:
-        raise InputError(f"{where}: {text} persons could be read in two ways; write it with no separator")
+    stated, text = row.number("flow", 0, MAX_PERSONS), row.text("persons")
+    for column, unclear in (("persons", r"\d+[,.]000"), ("minutes", GROUPED)):
+        if stated is None and re.fullmatch(unclear, row.text(column)):
+            raise InputError(
+                f"{where}: {row.text(column)} {column} could be read in two ways; write it with no separator"
+            )
     # People come whole, so 1,350 and 1.350 can only be 1350.
-    persons = float(re.sub(r"\D", "", text)) if GROUPED.fullmatch(text) else row.number("persons", 0, MAX_PERSONS)
-    if not minutes or persons is None:
+    persons = float(re.sub(r"\D", "", text)) if re.fullmatch(GROUPED, text) else row.number("persons", 0, MAX_PERSONS)
+    if not (minutes := row.number("minutes", 0, MAX_MINUTES)) or persons is None:
         raise InputError(f"{where} needs the minutes and the persons that were counted in them")
     if persons % 1:
         raise InputError(f"{where}: {text} is not a whole number of persons")
-    if stated is not None and abs(stated - persons / minutes) > max(0.5, 0.01 * stated):
+    flow, names = persons / minutes, {"site": site, "slot": row.text("slot"), "interval": row.text("interval")}
+    if stated is not None and abs(stated - flow) > max(0.5, 0.01 * stated):
         raise InputError(f"{where}: {persons:g} persons in {minutes:g} minutes are not {stated:g} a minute")
-    slot, interval = row.text("slot"), row.text("interval")
-    return Count(
-        site=site,
-        slot=slot,
-        interval=interval,
-        minutes=minutes,
-        persons=int(persons),
-        persons_per_min=persons / minutes,
-    )
+    return Count(**names, minutes=minutes, persons=int(persons), persons_per_min=flow)

@@ -80,7 +80,7 @@ def measure_vegetation(
     """Each place has the canopy of the first of `surveys` that saw it. Nothing can be planted in `closed_m`."""
     flown, closed, standing = shapely.STRtree(shapes_of(surveys)), shapely.STRtree(closed_m), StandingCrowns(store)
     survey_m = shapely.union_all(shapes_of(surveys))
-    survey_m = survey_m if boundary_m is None else survey_m & boundary_m
+    survey_m = survey_m if boundary_m is None else (survey_m & boundary_m).buffer(0)
     if survey_m.area < MIN_SURVEYED_M2:
         raise InputError("nothing inside the `boundary` has been surveyed; is it a layer of polygons?")
     shapely.prepare(survey_m)

@@ -18,7 +18,7 @@ DECAYS_M: dict[PartName, float] = {"roads": 20, "functions": 50, "water": 30}
 
 # Each layer's keys that make a feature one of a part, with the values that do, if not all. The first gives its class.
 OSM_KEYS: dict[PartName, dict[str, dict[str, tuple[str, ...]]]] = {
-    "roads": {"lines": {"highway": ()}},
+    "roads": {"lines": {"highway": ()}, "multipolygons": {"highway": ("pedestrian", "footway")}},
     "functions": {
         "points": {"amenity": (), "shop": (), "highway": ("bus_stop",), "railway": ("station", "subway_entrance")},
         "multipolygons": {"building": (), "leisure": ("pitch", "playground", "track")},

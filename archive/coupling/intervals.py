@@ -14,6 +14,7 @@ from treescout.edge.documents import Record
 HALVINGS = 3
 DISTRICTS = 2**HALVINGS
 LEVEL = 0.95
+FREEDOM = DISTRICTS // 2  # districts touch, and weigh unevenly: with the usual one less than their number, 92% hold
 
 
 class Estimate(Record):
@@ -26,8 +27,9 @@ class Estimate(Record):
         """0 unless the whole interval lies on one side of zero."""
         return (self.low > 0) - (self.high < 0)
 
-    def mapped(self, increasing: Callable[[float], float]) -> "Estimate":
-        return Estimate(**{name: increasing(value) for name, value in self})
+    def mapped(self, monotonic: Callable[[float], float]) -> "Estimate":
+        low, high = sorted((monotonic(self.low), monotonic(self.high)))
+        return Estimate(value=monotonic(self.value), low=low, high=high)
 
 
 def cut_districts(xy_m: np.ndarray) -> np.ndarray:
@@ -46,7 +48,7 @@ def jackknife(fit: Callable[[np.ndarray], np.ndarray], districts: np.ndarray) ->
     """Each of the numbers that `fit` makes of a mask of cells, with its interval."""
     whole = fit(districts >= 0)
     misses = np.array([fit(districts != each) for each in range(DISTRICTS)]) - whole
-    margins = stdtrit(DISTRICTS - 1, (1 + LEVEL) / 2) * np.sqrt((DISTRICTS - 1) * (misses**2).mean(axis=0))
+    margins = stdtrit(FREEDOM, (1 + LEVEL) / 2) * np.sqrt((DISTRICTS - 1) * (misses**2).mean(axis=0))
     if not np.isfinite(margins).all():
         raise FloatingPointError("an estimate is not finite")
     return [

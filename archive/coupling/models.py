@@ -61,8 +61,8 @@ class Sample:
     @cached_property
     def marks(self) -> np.ndarray:
         """The activities at which a model is read: quiet, busy, and then along its curve."""
-        along = np.linspace(*np.percentile(self.activity, CURVE_PERCENTILES), CURVE_POINTS)
-        return np.append(np.percentile(self.activity, QUIET_AND_BUSY_PERCENTILES), along)
+        first, last, quiet, busy = np.percentile(self.activity, (*CURVE_PERCENTILES, *QUIET_AND_BUSY_PERCENTILES))
+        return np.append([quiet, busy], np.linspace(first, last, CURVE_POINTS))
 
     def design(self, degree: int) -> tuple[np.ndarray, np.ndarray]:
         """Powers of the activity and then the controls: for the cells, and for the marks."""
@@ -133,12 +133,16 @@ def fit_log_linear(sample: Sample) -> Fit:
 
     found = _estimate(fit, sample, ["theta0", "theta1", *(f"theta2 {name}" for name in sample.controls)])
     assert found.coefficients is not None
+    # The change follows from the slope's own interval, so that the two cannot disagree.
+    slope, thetas = found.coefficients["theta1"], [each.value for each in found.coefficients.values()]
+    midway, half_span = math.exp(-marked[:2].mean(axis=0) @ thetas), np.ptp(sample.marks[:2]) / 2
     meanings = {
         1: "The slope is positive, which in this model means less canopy where activity is higher.",
         0: "The slope cannot be told from zero. In this model a positive one would mean less canopy.",
         -1: "The slope is negative, which in this model means more canopy where activity is higher.",
     }
-    return found.model_copy(update={"statement": meanings[found.coefficients["theta1"].sign]})
+    change = slope.mapped(lambda theta: -2 * midway * math.sinh(theta * half_span))
+    return found.model_copy(update={"statement": meanings[slope.sign], "change": change})
 
 
 def fit_decay(sample: Sample) -> Fit:

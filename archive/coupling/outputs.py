@@ -35,7 +35,7 @@ def require_own(out: Path) -> None:
 def backdrop(store: Store, analysis: Analysis) -> list[Mosaic]:
     if store.number("SELECT count(*) FROM frames") > MAX_PICTURED_FRAMES:
         return []
-    return make_mosaics(store, read_frames(store), analysis.survey_m, {})
+    return make_mosaics(store, read_frames(store), analysis.survey_m)
 
 
 def write_outputs(analysis: Analysis, mosaics: list[Mosaic], title: str, out: Path) -> None:
@@ -47,9 +47,9 @@ def write_outputs(analysis: Analysis, mosaics: list[Mosaic], title: str, out: Pa
         draft.with_name(PAGE).write_bytes(_render(analysis, squares_m, mosaics, title))
         write_layer(draft.with_name(GRID), "GPKG", "grid", analysis.columns, squares_m, "Polygon", analysis.grid.crs)
         if coupling.planting:
-            kinds = dict.fromkeys(Place.model_fields, float) | {"rank": int}
+            kinds: dict[str, type] = dict.fromkeys(Place.model_fields, float) | {"rank": int}
             export_table([place.model_dump() for place in coupling.planting], kinds, draft.with_name(PLANTING))
-        for name in (PAGE, GRID, PLANTING):
+        for name in (PAGE, f"{GRID}-wal", f"{GRID}-shm", GRID, PLANTING):  # an old log would spoil the new grid
             if draft.with_name(name).exists():
                 draft.with_name(name).replace(out / name)
             else:
@@ -74,8 +74,8 @@ def _render(analysis: Analysis, squares_m: np.ndarray, mosaics: list[Mosaic], ti
         "radius": coupling.density_radius_m,
         "pins": PINS,
     }
-    context = {"coupling": coupling, "figures": _figures(coupling), "models": _models(coupling.fits)}
-    return render("coupling", MAP_AND_CHARTS, data, title=title, **context)
+    figures, models = _figures(coupling), _models(coupling.fits)
+    return render("coupling", MAP_AND_CHARTS, data, title=title, coupling=coupling, figures=figures, models=models)
 
 
 def _figures(coupling: Coupling) -> dict[str, str]:

@@ -56,8 +56,8 @@ class Block:
     lines_a_plot: int
 
     @property
-    def box_m(self) -> np.ndarray:
-        return np.append(self.corner_m, self.corner_m + BLOCK_M)
+    def box_m(self) -> list[float]:
+        return [*self.corner_m, *(self.corner_m + BLOCK_M)]
 
     def region(self, polygons_m: np.ndarray) -> Region:
         """Their union."""

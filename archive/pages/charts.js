@@ -6,7 +6,7 @@ function chart(holder, { height, x, y }, draw) {
   const redraw = () => {
     const width = holder.clientWidth, bottom = height - margin.bottom;
     const across = d3.scale.linear().domain(x.domain).range([margin.left, width - margin.right]);
-    const up = d3.scale.linear().domain(y.domain).range([bottom, margin.top]).nice(4);
+    const up = d3.scale.linear().domain(y.domain).range([bottom, margin.top]).nice();
     holder.replaceChildren();
     const svg = d3.select(holder).append("svg").attr({ width, height, role: "img", "aria-label": `${y.label} by ${x.label}` });
     const level = d3.svg.axis().scale(up).orient("left").ticks(4).tickFormat(d3.format(y.format));

@@ -5,7 +5,8 @@ let state, list = "unnamed", place = 0, busy = false;
 
 const groups = () => state[list];
 const group = () => groups()[place];
-const ticked = () => (group()?.trees ?? []).map((tree) => tree.tree_id).filter((id) => !unticked.has(id));
+// Read from the page, so that only trees that have been shown can be named.
+const ticked = () => [...byId("tiles").children].map((tile) => Number(tile.dataset.tree)).filter((id) => !unticked.has(id));
 const chosenName = () => nameBox.value.trim() || group()?.guess;
 
 function say(text, level = "") {
@@ -27,10 +28,12 @@ async function act(path, content, waiting = "Saving…") {
   if (busy) return;
   document.body.ariaBusy = busy = true;
   say(waiting);
+  if (path === "name") nameBox.value = ""; // now, since the next name may be typed before the answer comes
   try {
     state = await post(path, content);
     const restored = groups().findIndex(({ trees }) => trees.some((tree) => tree.tree_id === state.restored));
     await go(restored >= 0 ? restored : path === "teach" ? 0 : place);
+    byId("taught").open = path === "teach";
     say(state.message);
   } catch (error) {
     say(error.message, "fail");
@@ -45,7 +48,6 @@ async function go(to) {
   if (ids.length) for (const [id, url] of await post("pictures", { trees: ids })) pictures.set(id, url);
   place = wanted;
   unticked.clear();
-  nameBox.value = "";
   showTotals();
   showSpecies();
   showGroup();
@@ -91,6 +93,7 @@ function showGroup() {
   if (!own) {
     byId("heading").textContent = list === "named" ? "No tree is verified yet" : "No tree is left to name";
     byId("about").textContent = "";
+    byId("tiles").replaceChildren();
     return;
   }
   byId("heading").textContent = `Group ${place + 1} of ${groups().length}: ${count(own.trees.length, "tree")}`;
@@ -98,19 +101,24 @@ function showGroup() {
     list === "named" ? `Verified as ${own.species}. Tick any that are wrong.`
     : own.species !== "unknown" ? `The model names these ${own.species}. Click any that differ.`
     : `${own.guess ? `The best guess is ${own.guess}` : "These look alike"}. Click any that differ.`;
-  const tiles = own.trees.map((tree) => {
+  let last = 0;
+  const tiles = own.trees.map((tree, index) => {
     if (list === "named") unticked.add(tree.tree_id);
     const size = [[tree.diameter_m, "wide"], [tree.height_m, "tall"]].filter(([metres]) => metres).map(([metres, way]) => `${metres.toFixed(1)} m ${way}`);
     const title = [`Tree ${tree.tree_id}`, ...size].join(", ");
-    const tile = element("button", { className: "tile", title, ariaLabel: title }, picture(tree.tree_id), element("span", {}, size[0] ?? title));
+    const caption = element("span", {}, `#${tree.tree_id}`, element("span", { className: "wide" }, ` · ${tree.diameter_m?.toFixed(0) ?? "?"} m`));
+    const tile = element("button", { className: "tile", title, ariaLabel: title }, picture(tree.tree_id), caption);
     tile.dataset.tree = tree.tree_id;
-    tile.onclick = () => {
-      unticked.delete(tree.tree_id) || unticked.add(tree.tree_id);
+    tile.onclick = ({ shiftKey }) => {
+      const from = shiftKey ? last : index, change = unticked.has(tree.tree_id) ? "delete" : "add";
+      for (const each of own.trees.slice(Math.min(from, index), Math.max(from, index) + 1)) unticked[change](each.tree_id);
+      last = index;
       showTicks();
     };
     return tile;
   });
   byId("tiles").replaceChildren(...tiles);
+  byId("tiles").classList.toggle("many", tiles.length > 12);
   showTicks();
 }
 
@@ -127,7 +135,7 @@ function showTaught() {
   const { taught } = state;
   byId("taught").hidden = !taught;
   if (!taught) return;
-  byId("outcome").textContent = `The model has learnt ${taught.species.length} species`;
+  byId("outcome").textContent = `The model has learnt ${taught.species.length} species, with a macro-F1 of ${taught.macro_f1.toFixed(2)}`;
   byId("model").textContent = `--model ${taught.model}`;
   const figures = [
     ["Right, when it gives a name", taught.precision_when_named === null ? "–" : percent(taught.precision_when_named)],
@@ -169,9 +177,9 @@ nameBox.oninput = showTicks;
 // Enter must go on naming trees after a click, and not press the clicked button again.
 document.addEventListener("click", ({ target, detail }) => detail && target.closest("button")?.blur());
 
-function commandFor({ key, ctrlKey, metaKey, altKey, target }) {
+function commandFor({ key, ctrlKey, metaKey, altKey, isComposing, target }) {
   const press = (id) => () => byId(id).click(), typing = nameBox.value !== "";
-  if (altKey) return undefined;
+  if (altKey || isComposing) return undefined;
   if (ctrlKey || metaKey) return key === "Enter" ? press("teach") : !typing && { z: press("undo"), a: press("all") }[key];
   if (key === "Enter") return !target.matches("a, button:not(.tile)") && press("accept");
   if (key === "Escape") return () => ((nameBox.value = ""), nameBox.blur(), showTicks());

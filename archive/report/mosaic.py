@@ -1,6 +1,7 @@
 """A quick mosaic of thumbnails. Each place comes from the newest flight's frame that looks most straight down on it."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -9,7 +10,7 @@ import shapely
 from scipy.spatial.distance import cdist
 
 from treescout.archive.report.frames import StoredFrame, footprints_m
-from treescout.archive.stores.base import Store
+from treescout.archive.stores.base import Row, Store, shapes_of
 from treescout.edge.camera import image_corners
 from treescout.edge.images import REDUCTIONS, encode_jpeg
 from treescout.edge.registration.features import FEATURE_PIXELS
@@ -25,9 +26,6 @@ WHOLE_VIEW = 0.25  # a crown that a frame's edge cuts has no higher quality than
 GROUND_WEIGHT = 0.03  # against 1 for a tree, at its centre
 OLDER_M = 1e5  # a flight's age outweighs any distance within a frame
 
-Crowns = Mapping[int, tuple[float, float, float]]
-"""Each tree's x, y and radius on the map, by its ID."""
-
 
 @dataclass(frozen=True)
 class Mosaic:
@@ -35,8 +33,32 @@ class Mosaic:
     jpeg: bytes
 
 
-def make_mosaics(store: Store, frames: list[StoredFrame], survey_m: shapely.Geometry, crowns: Crowns) -> list[Mosaic]:
-    """One for each site, since an archive's may lie far apart. It is bent to bring `crowns` under their outlines."""
+class Ties:
+    """Where each frame shows the crowns that it shows whole. A tall one leans away from the middle of the frame."""
+
+    def __init__(self, store: Store, trees: Sequence[Row]) -> None:
+        drawn = [row for row in trees if row["geom"] and row["views"]]
+        centres_m = shapely.get_coordinates(shapely.centroid(shapes_of(drawn))).tolist()
+        self._crowns = {
+            row["tree_id"]: (*xy_m, (row["diameter_m"] or 0) / 2) for row, xy_m in zip(drawn, centres_m, strict=True)
+        }
+        self._store, self._flights = store, dict[int, dict[int, list[tuple[float, ...]]]]()
+
+    def of(self, frame: StoredFrame) -> np.ndarray:
+        """For each crown: x, y and radius on the map, and x and y in the frame."""
+        if frame.flight_id not in self._flights:
+            found = self._flights[frame.flight_id] = defaultdict(list)
+            query = "SELECT frame_id, tree_id, px, py FROM observations WHERE flight_id = ? AND quality > ?"
+            for frame_id, tree_id, px, py in self._store.query(query, [frame.flight_id, WHOLE_VIEW]):
+                if tree_id in self._crowns:
+                    found[frame_id].append((*self._crowns[tree_id], px, py))
+        return np.array(self._flights[frame.flight_id][frame.frame_id])
+
+
+def make_mosaics(
+    store: Store, frames: list[StoredFrame], survey_m: shapely.Geometry, trees: Sequence[Row] = ()
+) -> list[Mosaic]:
+    """One for each site, since an archive's may lie far apart. It is bent to bring `trees` under their outlines."""
     pictured = set(store.query("SELECT flight_id, frame_id FROM fact_thumbnails"))
     if not (frames := [frame for frame in frames if (frame.flight_id, frame.frame_id) in pictured]):
         return []
@@ -45,10 +67,10 @@ def make_mosaics(store: Store, frames: list[StoredFrame], survey_m: shapely.Geom
         sites_m = joined_m
     pixels = np.clip(PIXELS_A_FRAME * len(frames), MIN_PIXELS, MAX_PIXELS)
     gsd_m = max(np.sqrt(shapely.area(sites_m).sum() / pixels), FINEST_M)
-    mosaics = []
+    mosaics, ties = [], Ties(store, trees)
     for site_m in sites_m:
         if near := [frames[each] for each in np.sort(index.query(site_m))]:
-            mosaics.append(_Canvas(site_m, gsd_m).paint(store, near, survey_m & site_m, crowns))
+            mosaics.append(_Canvas(site_m, gsd_m).paint(store, near, survey_m & site_m, ties))
     return mosaics
 
 
@@ -59,11 +81,11 @@ class _Canvas:
         self._corner_m, self._step_m = np.array([west, north]), KNOT_PX * self._gsd_m * np.array([1, -1])
         self._knots = np.ceil(self._to_knots(np.array([east, south]))).astype(int)  # across and down
 
-    def paint(self, store: Store, frames: list[StoredFrame], survey_m: shapely.Geometry, crowns: Crowns) -> Mosaic:
+    def paint(self, store: Store, frames: list[StoredFrame], survey_m: shapely.Geometry, ties: Ties) -> Mosaic:
         shape = KNOT_PX * self._knots[::-1]
         image, painted = np.full((*shape, 3), GROUND_BGR, np.uint8), np.zeros(shape, np.float32)
         for frame, (rows, columns), share in self._shares(frames):
-            piece = self._project(store, frame, self._knots_m(rows, columns), crowns)
+            piece = self._project(store, frame, self._knots_m(rows, columns), ties)
             window = tuple(slice(KNOT_PX * each.start, KNOT_PX * each.stop) for each in (rows, columns))
             weight = cv2.resize(share, None, fx=KNOT_PX, fy=KNOT_PX)
             image[window] = cv2.blendLinear(piece, image[window], weight, painted[window] + 1e-2)
@@ -80,7 +102,7 @@ class _Canvas:
         return (xy_m - self._corner_m) / self._step_m
 
     def _knots_m(self, rows: slice, columns: slice) -> np.ndarray:
-        return self._corner_m + (np.dstack(np.mgrid[rows, columns][::-1]) + 0.5) * self._step_m
+        return self._corner_m + (np.mgrid[rows, columns][::-1].transpose(1, 2, 0) + 0.5) * self._step_m
 
     def _shares(self, frames: list[StoredFrame]) -> Iterator[tuple[StoredFrame, tuple[slice, ...], np.ndarray]]:
         """Each frame that is used, a window of knots, and its weight at each of them."""
@@ -101,7 +123,7 @@ class _Canvas:
                 tight = tuple(slice(start, start + size) for start, size in zip(top_left, (height, width), strict=True))
                 yield frame, tight, share[top : top + height, left : left + width]
 
-    def _project(self, store: Store, frame: StoredFrame, knots_m: np.ndarray, crowns: Crowns) -> np.ndarray:
+    def _project(self, store: Store, frame: StoredFrame, knots_m: np.ndarray, ties: Ties) -> np.ndarray:
         corners_m = shapely.get_coordinates(frame.footprint_m)[:4]
         homography = cv2.getPerspectiveTransform(np.float32(corners_m - corners_m[0]), np.float32(image_corners(1, 1)))
 
@@ -110,9 +132,9 @@ class _Canvas:
             return cv2.perspectiveTransform((xy_m - corners_m[0]).reshape(1, -1, 2), homography).reshape(xy_m.shape)
 
         places = on_ground(knots_m)
-        if frame.size_px and len(ties := _ties(store, frame, crowns)):
-            leans = ties[:, 3:] / frame.size_px - on_ground(ties[:, :2])
-            falls = 1 + cdist(knots_m.reshape(-1, 2), ties[:, :2], "sqeuclidean") / (ties[:, 2] + 1) ** 2
+        if frame.size_px and len(crowns := ties.of(frame)):
+            leans = crowns[:, 3:] / frame.size_px - on_ground(crowns[:, :2])
+            falls = 1 + cdist(knots_m.reshape(-1, 2), crowns[:, :2], "sqeuclidean") / (crowns[:, 2] + 1) ** 2
             weights = 1 / (falls * falls * falls)
             places += (weights @ leans / (weights.sum(axis=1)[:, None] + GROUND_WEIGHT)).reshape(places.shape)
 
@@ -122,12 +144,3 @@ class _Canvas:
         knots_px = (places * thumbnail.shape[1::-1] - 0.5).astype(np.float32)
         pixels = cv2.resize(knots_px, None, fx=KNOT_PX, fy=KNOT_PX)
         return cv2.remap(thumbnail, pixels, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-
-
-def _ties(store: Store, frame: StoredFrame, crowns: Crowns) -> np.ndarray:
-    """For each crown that a frame shows whole: x, y and radius on the map, and x and y in the frame."""
-    rows = store.query(
-        "SELECT tree_id, px, py FROM observations WHERE flight_id = ? AND frame_id = ? AND quality > ?",
-        [frame.flight_id, frame.frame_id, WHOLE_VIEW],
-    )
-    return np.array([(*crowns[tree_id], px, py) for tree_id, px, py in rows if tree_id in crowns])

@@ -13,7 +13,7 @@ from treescout.archive.pages.rendering import MAP_AND_CHARTS, MapData, jpeg_url,
 from treescout.archive.report import portraits
 from treescout.archive.report.frames import footprints_m, read_frames
 from treescout.archive.report.inspection import inspect_survey
-from treescout.archive.report.mosaic import Crowns, make_mosaics
+from treescout.archive.report.mosaic import make_mosaics
 from treescout.archive.stores.base import Row, Store, shapes_of
 from treescout.edge.errors import InputError
 from treescout.edge.species import UNKNOWN
@@ -49,7 +49,7 @@ def render_report(store: Store, title: str) -> bytes:
         "frame": on_map.frame(),
         "mosaics": [
             {"bounds": on_map.box(mosaic.bounds_m), "url": jpeg_url(mosaic.jpeg)}
-            for mosaic in make_mosaics(store, frames, vegetation.survey_m, _crowns(trees))
+            for mosaic in make_mosaics(store, frames, vegetation.survey_m, trees)
         ],
         "outlines": on_map.outlines(outlines_m),
         "overlays": [
@@ -100,12 +100,6 @@ def _species(trees: list[Row]) -> list[Row]:
         | {"share": row["trees"] / len(trees), "colour": UNKNOWN_COLOUR if row["species"] == UNKNOWN else next(colours)}
         for row in rows
     ]
-
-
-def _crowns(trees: list[Row]) -> Crowns:
-    drawn = [row for row in trees if row["geom"]]
-    centres_m = shapely.get_coordinates(shapely.centroid(shapes_of(drawn))).tolist()
-    return {row["tree_id"]: (x, y, (row["diameter_m"] or 0) / 2) for row, (x, y) in zip(drawn, centres_m, strict=True)}
 
 
 def _flights(store: Store, surveys: list[Row]) -> list[Row]:

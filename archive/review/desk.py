@@ -9,10 +9,9 @@ import numpy as np
 
 from treescout.archive.inventory import best_crops, current_trees
 from treescout.archive.ledger import Ledger
-from treescout.archive.naming import stored_views
 from treescout.archive.pages.rendering import jpeg_url
 from treescout.archive.review.changes import Change, name_trees, reject_trees
-from treescout.archive.review.grouping import MAX_GROUP, group_alike, looks
+from treescout.archive.review.grouping import MAX_GROUP, group_alike, read_looks
 from treescout.archive.stores.base import Row, Store
 from treescout.edge.embedder import Embedder
 from treescout.edge.errors import InputError
@@ -51,9 +50,8 @@ class Desk:
             shuffled = [seen[index] for index in np.random.default_rng(0).permutation(len(seen))]
             waiting = sorted((row for row in shuffled if not row["verified"]), key=_sureness)[:BATCH]
             chosen = waiting + [row for row in shuffled if row["verified"]][:BATCH]
-            tree_ids = np.sort(np.array([row["tree_id"] for row in chosen], int))
-            embeddings = stored_views(store, self._embedder, tree_ids.tolist()).of_trees(tree_ids)
-        self._looks = dict(zip(tree_ids.tolist(), looks(embeddings) if len(tree_ids) else (), strict=True))
+            self._looks = read_looks(store, self._embedder, [row["tree_id"] for row in chosen])
+        waiting = [row for row in waiting if row["tree_id"] in self._looks]
         kinds: list[object] = [(row["species"], row["best_guess"]) for row in waiting]
         groups = [[waiting[index] for index in each] for each in group_alike(self._looks_of(waiting), kinds)]
         groups.sort(key=lambda rows: (np.mean([_sureness(row) for row in rows]), -len(rows)))
@@ -117,12 +115,8 @@ class Desk:
         seen = {name: [row for row in verified[name] if row["tree_id"] in self._looks] for name in self._species}
         typical = {name: unit(self._looks_of(rows).mean(axis=0)) for name, rows in seen.items() if rows}
 
-        # What was left out of a group waits until the whole groups are done.
-        left = [
-            [self._trees[n] for n in group if n in self._trees and not self._trees[n]["verified"]]
-            for group in self._groups
-        ]
-        order = sorted(range(len(left)), key=lambda index: len(left[index]) < len(self._groups[index]))
+        waiting = {tree_id: row for tree_id, row in self._trees.items() if not row["verified"]}
+        left = ([waiting[tree_id] for tree_id in group if tree_id in waiting] for group in self._groups)
         named = [rows[start : start + MAX_GROUP] for rows in seen.values() for start in range(0, len(rows), MAX_GROUP)]
         sources = Counter("verified" if row["verified"] else row["species"] != UNKNOWN for row in self._trees.values())
         return {
@@ -132,7 +126,7 @@ class Desk:
                 {"species": name, "trees": len(verified[name]), "tree_id": max(verified[name], key=_size)["tree_id"]}
                 for name in self._species
             ],
-            "unnamed": [_group(left[index], self._guess(left[index], typical)) for index in order if left[index]],
+            "unnamed": [_group(rows, self._guess(rows, typical)) for rows in left if rows],
             "named": [_group(rows, None) for rows in named],
             "undo": self._changes[-1].description if self._changes else None,
             "taught": self._taught,

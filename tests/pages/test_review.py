@@ -34,10 +34,11 @@ def test_an_unlabelled_flight_becomes_a_named_map_in_under_30_actions(page, flig
     with reviewing(own) as address:
         reviewer = Reviewer(page, address, truth)
         reviewer.name_the_map()
-        assert "Macro-F1" in page.inner_text("#taught")
-    named = trees(own)
+        assert "Macro-F1" in page.text_content("#taught")
+        assert "unknown" not in {row["species"] for row in trees(own).values()}
+        reviewer.check_the_rest()
     assert reviewer.actions < 30
-    assert sum(row["species"] == truth[tree] for tree, row in named.items()) >= 0.9 * len(named)
+    assert {tree: row["species"] for tree, row in trees(own).items()} == {t: kind for t, kind in truth.items() if kind}
     assert (own.parent / "models/1/manifest.yaml").exists()
     assert b"copper beech" in (own.parent / "report.html").read_bytes()
 
@@ -56,6 +57,7 @@ def test_the_keyboard_names_rejects_and_undoes_and_names_stay_text(page, own):
         assert page.inner_text("#species b") == HOSTILE
 
         second = reviewer.shown()
+        assert second == first[:1]
         reviewer.press("Delete")
         assert not set(second) & set(trees(own))
         third = reviewer.shown()
@@ -70,10 +72,11 @@ def test_the_keyboard_names_rejects_and_undoes_and_names_stay_text(page, own):
     assert contents(own) == before
 
 
-def test_undo_restores_a_persons_earlier_name_and_their_own_columns(archive, tmp_path):
+def test_undo_restores_a_persons_earlier_name_and_their_own_columns(archive, bundle, tmp_path):
     sync(survey(tmp_path, Wood.grown(50)), archive)
     edit_tree(archive, 1, species="Elm", note="by the gate")
     with open_archive(archive) as store, store.transaction():
+        store.query("UPDATE flights SET backbone = ?", [bundle.manifest.treespecvit.backbone_id])  # so no engine loads
         store.query("ALTER TABLE trees ADD COLUMN owner TEXT")
         store.query("UPDATE trees SET owner = 'parish'")
     before = contents(archive)

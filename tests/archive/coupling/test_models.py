@@ -11,31 +11,29 @@ from treescout.archive.coupling.intervals import DISTRICTS, cut_districts
 from treescout.archive.coupling.models import Sample, correlate, fit_models
 
 
-def holds(estimate, truth):
-    """And is narrow enough to mean something."""
-    return estimate.low < truth < estimate.high and estimate.sign == np.sign(truth)
+def holds(fit, truth):
+    """Each true value lies in its interval, and those are narrow enough to show that the cover falls."""
+    found = fit.coefficients | {"change": fit.change}
+    return all(found[name].low < value < found[name].high for name, value in truth.items()) and fit.change.sign < 0
 
 
 @pytest.mark.parametrize("model", ["log_linear", "exponential_decay"])
 def test_known_coefficients_are_recovered(model):
     sample, truth = campus(model, 0)
     fit = {"log_linear": models.fit_log_linear, "exponential_decay": models.fit_decay}[model](sample)
-    assert all(holds(fit.coefficients[name], value) for name, value in truth.items())
-    assert fit.change.sign < 0
+    assert holds(fit, truth)
 
 
 @pytest.mark.parametrize("tau", models.QUANTILES)
 def test_known_quantiles_are_recovered(tau):
     sample, truth = campus("quantile", 0)
     fit = models.fit_quantile(sample, tau)
-    found = fit.coefficients
-    assert all(found[name].low < value < found[name].high for name, value in truth[f"{tau:g}"].items())
-    assert fit.change.sign < 0
+    assert holds(fit, truth[f"{tau:g}"])
 
 
 def test_loess_recovers_a_known_fall():
     sample, truth = campus("loess", 0)
-    assert holds(models.fit_loess(sample).change, truth["change"])
+    assert holds(models.fit_loess(sample), truth)
 
 
 def test_the_statement_follows_the_sign_of_the_data():
