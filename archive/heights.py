@@ -4,9 +4,9 @@ import numpy as np
 
 from treescout.archive.flight import SolvedFlight
 from treescout.archive.merging import Merged
-from treescout.archive.ranking import best_of_each, quantile_of_each
 from treescout.archive.stereo import TALLEST_M
 from treescout.edge.camera import Perspective
+from treescout.edge.ranking import best_of_each, quantile_of_each
 
 FLAT_M = 1.2
 MIN_RELIEF_M = 3.0

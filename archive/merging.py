@@ -6,10 +6,10 @@ import numpy as np
 import shapely
 
 from treescout.archive.flight import SolvedFlight
-from treescout.archive.ranking import best_of_each, quantile_of_each
 from treescout.edge.frame import Sighting
 from treescout.edge.geometry import measure_crowns
 from treescout.edge.outlines import RAYS
+from treescout.edge.ranking import best_of_each, quantile_of_each
 from treescout.edge.tracking import Tracker
 
 MEASURING_VIEWS = 3

@@ -8,13 +8,12 @@ import numpy as np
 
 from treescout.archive.identity import FOUND
 from treescout.archive.ledger import Ledger
-from treescout.archive.ranking import best_of_each
 from treescout.archive.stores.base import Row, Store, among, as_rows
 from treescout.edge.embedder import Embedder
 from treescout.edge.images import decode_image
 from treescout.edge.progress import Progress
-from treescout.edge.species import UNKNOWN, SpeciesHead, mean_of_views
-from treescout.edge.views import VOTERS
+from treescout.edge.species import UNKNOWN, SpeciesHead
+from treescout.edge.views import mean_of_views
 
 MIN_QUALITY = 1e-3  # a stored one may have been rounded to nothing
 CHUNK = 2048
@@ -40,10 +39,9 @@ class StoredViews:
 
     def of_trees(self, tree_ids: np.ndarray) -> np.ndarray:
         """The embedding of each of these trees, given in rising order, from its best views. Zeros if it has none."""
-        own = np.flatnonzero(np.isin(self.tree_id, tree_ids))
-        best = own[best_of_each(self.tree_id[own], self.quality[own], VOTERS)]
-        owner = np.searchsorted(tree_ids, self.tree_id[best])
-        return mean_of_views(self.embeddings[best], owner, self.quality[best], len(tree_ids))
+        own = np.isin(self.tree_id, tree_ids)
+        owner = np.searchsorted(tree_ids, self.tree_id[own])
+        return mean_of_views(self.embeddings[own], owner, self.quality[own], len(tree_ids))
 
 
 @dataclass(frozen=True)
@@ -95,10 +93,11 @@ def verified_trees(store: Store) -> list[Row]:
     """With those that have been named in a GIS since the last sync."""
     ledger = Ledger(store)
     touched = store.query(
-        "SELECT tree_id FROM trees t JOIN baselines b USING (tree_id) WHERE t.verified OR t.species <> b.species"
+        "SELECT tree_id FROM trees t JOIN baselines b USING (tree_id) "
+        "WHERE trim(t.species) <> '' AND (t.verified OR t.species <> b.species)"
     )
     rows = (ledger.as_edited(entry) for entry in ledger.entries(tree_id for (tree_id,) in touched))
-    return [row for row in rows if row["verified"] and row["species"].strip()]
+    return [row for row in rows if row["verified"]]
 
 
 def relabel_archive(store: Store, head: SpeciesHead, embedder: Embedder, progress: Progress) -> Relabelled:

@@ -9,14 +9,14 @@ from treescout.archive.canopy import Canopy, map_canopy
 from treescout.archive.flight import SolvedFlight, solve_flight
 from treescout.archive.heights import tree_heights_m
 from treescout.archive.merging import Merged, merge_crowns
-from treescout.archive.ranking import best_of_each, quantile_of_each
 from treescout.edge.buffer import Buffer
 from treescout.edge.camera import Orthographic, Perspective
 from treescout.edge.frame import Sighting
 from treescout.edge.geodesy import MapGrid
 from treescout.edge.geometry import CrownGeometry, measure_crowns
-from treescout.edge.species import Names, SpeciesHead, mean_of_views
-from treescout.edge.views import VOTERS
+from treescout.edge.ranking import quantile_of_each
+from treescout.edge.species import Names, SpeciesHead
+from treescout.edge.views import mean_of_views
 
 RADIUS_95 = 2.45  # standard deviations of a circular normal error
 CLEAR_SLOPE = 0.55  # a more oblique view may be blocked by a neighbour
@@ -100,11 +100,11 @@ def _confirmed(flight: SolvedFlight, merged: Merged, views: np.ndarray) -> np.nd
 
 def _embeddings(buffer: Buffer, flight: SolvedFlight, merged: Merged, size: int) -> np.ndarray:
     """Each tree's, from its best embedded views."""
-    indices, views = [], []
+    indices, views = [], list[np.ndarray]()
     for sighting, crowns in zip(flight.sightings, flight.by_frame(np.arange(len(flight.frame))), strict=True):
         embeddings = buffer.embeddings(sighting.name)
         indices += crowns[list(embeddings)].tolist()
         views += embeddings.values()
-    owner, quality = merged.owner[indices], flight.quality[indices]
-    best = best_of_each(owner, quality, VOTERS)
-    return mean_of_views(np.reshape(views, (-1, size))[best], owner[best], quality[best], len(merged.xyz_m))
+    return mean_of_views(
+        np.reshape(views, (-1, size)), merged.owner[indices], flight.quality[indices], len(merged.xyz_m)
+    )

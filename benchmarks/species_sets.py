@@ -1,6 +1,8 @@
 """The crops that species are scored on, and the frozen networks that TreeSpecViT is compared with."""
 
+import csv
 import hashlib
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,9 +33,10 @@ class Labelled:
     crops: list
 
     @classmethod
-    def read(cls, path, min_trees, **columns):
+    def read(cls, path, min_trees, without=(), **columns):
         examples, files = list_examples(path, **columns)
-        examples = examples.teachable(min_trees)
+        unwanted = examples.owner[[path in without for path in files]]
+        examples = examples[~np.isin(np.arange(len(examples)), unwanted)].teachable(min_trees)
         first = np.unique(examples.owner, return_index=True)[1]
         crops, each = [read_crop(files[view]) for view in examples.view[first]], np.arange(len(examples))
         return cls(replace(examples, owner=each, view=each, quality=np.ones(len(each))), crops)
@@ -44,7 +47,17 @@ def idtrees(data, **columns):
 
 
 def alive_dead(data):
-    return Labelled.read(data / "species/alive-dead/crops.csv", 40, group_column="site")
+    """Without the NEON sites that the backbone was pretrained on, some of whose plots these crops were cut from."""
+    table = data / "species/alive-dead/crops.csv"
+    seen = {
+        image["site"] for image in json.loads((data / "crowns/neon-partial/annotations.json").read_text())["images"]
+    }
+    files = {
+        table.parent / row["file"]
+        for row in csv.DictReader(table.read_text().splitlines())
+        if row["site"] in {*seen, "YELL"}
+    }
+    return Labelled.read(table, 40, without=files, group_column="site")
 
 
 def folds(examples):

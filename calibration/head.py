@@ -1,7 +1,7 @@
 """Teaching a species head: its layer, and how far it may be believed, as measured on trees that were kept out."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pyproj import Geod
@@ -9,9 +9,9 @@ from pyproj import Geod
 from treescout.calibration.discriminant import Layer, fit_layers
 from treescout.calibration.examples import Examples
 from treescout.calibration.scores import Confusion, calibration_error
-from treescout.edge.errors import InputError
 from treescout.edge.manifest import Credit, HeadCard, Region, TreeSpecViTCard
-from treescout.edge.species import UNKNOWN, SpeciesHead, familiarity, likeness, mean_of_views, softmax, unit
+from treescout.edge.species import UNKNOWN, SpeciesHead, familiarity, likeness, softmax, unit
+from treescout.edge.views import mean_of_views
 
 FOLDS = 5
 SHRINKAGES = (0.1, 0.3, 0.6, 0.85, 0.97)
@@ -37,6 +37,7 @@ class SpeciesScore:
     named: bool  # False if it is never sure enough to be more than a best guess
     needs_more: bool
     confused_with: str | None
+    one_group: bool  # if so its group was split, which flatters it
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,9 @@ def teach_head(
         layers = fit_layers(views[seen], truth[examples.owner[seen]], weight[seen], len(names), SHRINKAGES)
         return layers, _exemplars(trees[taught & known[truth]], truth[taught & known[truth]])
 
+    lone = np.array([len(np.unique(examples.group[truth == each])) < 2 for each in range(len(names))])
     parts = []
-    for tested in _folds(examples, known[truth]) if held_out is None else [held_out]:
+    for tested in _folds(examples, lone[truth]) if held_out is None else [held_out]:
         layers, exemplars = learn(~tested)
         logits = np.array([trees[tested] @ weights.T + bias for weights, bias in layers])
         parts.append(_Trial(truth[tested], logits, likeness(trees[tested], exemplars)))
@@ -125,7 +127,7 @@ def teach_head(
     layers, exemplars = learn(np.ones(len(examples), bool))
     return Taught(
         SpeciesHead(card, *layers[shrinkage], exemplars),
-        _scores(card, confusion, np.bincount(truth)),
+        _scores(card, confusion, np.bincount(truth), lone),
         examples.left_out,
         accuracy["macro-F1"],
         accuracy["share named"],
@@ -144,10 +146,10 @@ def regions_around(lonlat: np.ndarray | None) -> list[Region]:
     return regions
 
 
-def _folds(examples: Examples, known: np.ndarray) -> list[np.ndarray]:
-    fold = examples.split([1 / FOLDS] * FOLDS)
-    if len(np.unique(fold[known])) < 2:
-        raise InputError("all the trees are in one group, so none can be kept out to measure on")
+def _folds(examples: Examples, alone: np.ndarray) -> list[np.ndarray]:
+    """The trees that are `alone` leave their groups, or their species would be missing from the trees taught."""
+    group = np.where(alone, -1 - np.arange(len(alone)), examples.group)
+    fold = replace(examples, group=group).split([1 / FOLDS] * FOLDS)
     return [fold == each for each in np.unique(fold)]
 
 
@@ -182,7 +184,7 @@ def _threshold(confidence: np.ndarray, correct: np.ndarray, trees: int) -> float
     return float(levels[precise & proved].min(initial=1.0))
 
 
-def _scores(card: HeadCard, confusion: Confusion, trees: np.ndarray) -> list[SpeciesScore]:
+def _scores(card: HeadCard, confusion: Confusion, trees: np.ndarray, lone: np.ndarray) -> list[SpeciesScore]:
     mistakes = (confusion.counts + confusion.counts.T) * ~np.eye(len(trees), dtype=bool)
     return [
         SpeciesScore(
@@ -193,6 +195,7 @@ def _scores(card: HeadCard, confusion: Confusion, trees: np.ndarray) -> list[Spe
             named=card.min_confidence[number] < 1,
             needs_more=bool(trees[number] < ENOUGH_TREES or confusion.f1[number] < GOOD_F1),
             confused_with=card.species[mistakes[number].argmax()] if mistakes[number].any() else None,
+            one_group=bool(lone[number]),
         )
         for number, name in enumerate(card.species)
         if name != UNKNOWN

@@ -27,6 +27,8 @@ class OneClassModels:
     output: np.ndarray  # hidden units x outputs
     centre: np.ndarray
     limit: np.ndarray  # of the squared distance
+    trusted: np.ndarray  # whether it is good enough to give an opinion
+    side_px: np.ndarray  # to which the pictures were stretched; 0 if they had their own sizes
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> "OneClassModels":

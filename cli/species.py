@@ -45,6 +45,7 @@ def _advice(score: "SpeciesScore") -> str | None:
     advice = [
         "needs more examples" * (score.needs_more or not score.named),
         f"is confused with {score.confused_with}" * bool(score.needs_more and score.confused_with),
+        "is all in one group, so its figures flatter it" * score.one_group,
         "will only be a best guess" * (not score.named),
     ]
     return "; ".join(filter(None, advice)) or None
@@ -54,13 +55,16 @@ def _advice(score: "SpeciesScore") -> str | None:
 def classify(
     crops: Annotated[Path, Argument(help="A folder of pictures, each of one crown.")],
     out: Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")],
+    place: Annotated[tuple[float, float] | None, Option(metavar="LAT LON", help="Where the trees stand.")] = None,
     model: Model = None,
     engine: EngineOption = "auto",
     precision: PrecisionOption = "auto",
 ) -> None:
     """Name the species of each crop."""
     with progress_bars() as progress:
-        rows = workflows.classify(crops, out, model=model, engine=engine, precision=precision, progress=progress)
+        rows = workflows.classify(
+            crops, out, place=place, model=model, engine=engine, precision=precision, progress=progress
+        )
     unknown = sum(row["species"] != row["best_guess"] for row in rows)
     typer.echo(f"Of {len(rows)} crops, {len(rows) - unknown} are named and {unknown} unknown. The table is {out}.")
 

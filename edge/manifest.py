@@ -49,6 +49,7 @@ class TreeSpecViTCard(Card):
     crop_gsd_m: PositiveFloat  # imagery finer than this adds nothing to a crop
     embedding_size: PositiveInt
     backbone_id: str
+    labels_id: str | None = None  # of the crops that it was fine-tuned on
 
 
 class Region(Record):

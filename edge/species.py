@@ -33,13 +33,6 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
 
 
-def mean_of_views(embeddings: np.ndarray, owner: np.ndarray, quality: np.ndarray, trees: int) -> np.ndarray:
-    """Each tree's embedding, or zeros if it has no view. The last layer is linear, so this is a vote of the views."""
-    means = np.zeros((trees, embeddings.shape[1]), np.float32)
-    np.add.at(means, owner, embeddings * (quality / np.bincount(owner, quality)[owner]).astype(np.float32)[:, None])
-    return means
-
-
 def likeness(embeddings: np.ndarray, exemplars: np.ndarray) -> np.ndarray:
     """The cosine to the most alike of the trees that were taught."""
     return (unit(embeddings) @ exemplars.T).max(axis=1)
@@ -57,6 +50,10 @@ class Names:
     species: np.ndarray
     best_guess: np.ndarray  # None where the head does not hold
     confidence: np.ndarray  # in the best guess
+
+    def answers(self, truth: np.ndarray) -> np.ndarray:
+        """What is scored: the best guess, unless the right answer is to give no name."""
+        return np.where(truth == UNKNOWN, self.species, self.best_guess)
 
     def columns(self) -> dict[str, np.ndarray]:
         """As the archive keeps them, with a confidence only beside a name."""

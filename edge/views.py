@@ -1,8 +1,10 @@
-"""Choosing the few views of each tree that TreeSpecViT looks at."""
+"""Choosing the few views of each tree that TreeSpecViT looks at, and counting their votes."""
 
 from collections import defaultdict
 
 import numpy as np
+
+from treescout.edge.ranking import best_of_each
 
 VOTERS = 3
 MAX_VIEWS = 5
@@ -26,3 +28,11 @@ class BestViews:
                 kept.append(value)
                 chosen.append(index)
         return np.array(chosen, int)
+
+
+def mean_of_views(embeddings: np.ndarray, owner: np.ndarray, quality: np.ndarray, trees: int) -> np.ndarray:
+    """Each tree's embedding from its best views, or zeros without any. The last layer is linear, so they vote."""
+    best, means = best_of_each(owner, quality, VOTERS), np.zeros((trees, embeddings.shape[1]), np.float32)
+    shares = quality[best] / np.bincount(owner[best], quality[best])[owner[best]]
+    np.add.at(means, owner[best], embeddings[best] * shares.astype(np.float32)[:, None])
+    return means

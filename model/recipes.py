@@ -157,7 +157,7 @@ class TreeSpecViTRecipe(Record):
     architecture: Architecture = Architecture()
     start: Path | None = None  # as the finder's
     pretrained: bool | str = True  # or a name on Hugging Face, or a .safetensors file
-    input_px: SidePx = 128
+    input_px: SidePx = 96
     crop_margin: NonNegativeFloat = 0.0
     crop_gsd_m: PositiveFloat = 0.05
     rivals: list[Rival] = []  # for `compare`

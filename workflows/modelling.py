@@ -21,14 +21,14 @@ from treescout.edge.files import IMAGE_SUFFIXES, find_files, require_unused, sta
 from treescout.edge.finder import CrownFinder, to_resolution
 from treescout.edge.frame import Frame, Skipped
 from treescout.edge.images import read_image, resize
-from treescout.edge.manifest import NETWORKS, Card, Manifest
+from treescout.edge.manifest import NETWORKS, Card, Manifest, TreeSpecViTCard
 from treescout.edge.progress import Progress, silent
 from treescout.edge.sources.discovery import open_source
 from treescout.edge.sources.stills import StillsSource
 from treescout.model.finder.coco import is_coco, read_coco
 from treescout.model.finder.labels import LabelledImage
-from treescout.model.parts import resolve_default
-from treescout.model.recipes import FinderRecipe, Flight, LabelRecipe, Recipe
+from treescout.model.parts import read_part, resolve_default
+from treescout.model.recipes import FinderRecipe, Flight, LabelRecipe, Recipe, TreeSpecViTRecipe
 from treescout.simulation.park import make_park
 from treescout.workflows.extras import require_torch
 from treescout.workflows.summary import count_reasons
@@ -48,6 +48,7 @@ def train(recipe: Path | str, out: Path | str, *, data: Path | str | None = None
     require_torch("train")
     recipe, out, data = Path(recipe), Path(out), Path(data or Path(recipe).parent)
     plan: Recipe = read_document(recipe, Recipe)  # type: ignore[arg-type]
+    plan = plan if isinstance(plan, FinderRecipe) else read_species_recipe(recipe)
     claim(out, plan, Recipe)
     if isinstance(plan, FinderRecipe):
         from treescout.model.finder.training import train_finder
@@ -75,6 +76,16 @@ def label(
     claim(Path(out), plan, LabelRecipe)
     flights = {each.path.name: _frames(each, data, plan.gsd_m) for each in plan.teacher.flights} if plan.teacher else {}
     return label_sets(plan, data, flights, Path(out), progress)
+
+
+def read_species_recipe(path: Path) -> TreeSpecViTRecipe:
+    """What it does not say of the network and its crops is as in the model that it starts from."""
+    plan = read_document(path, TreeSpecViTRecipe)
+    if not plan.start:
+        return plan
+    card, _ = read_part(plan.start, "treespecvit", TreeSpecViTCard)
+    unsaid = {"architecture", "input_px", "crop_margin", "crop_gsd_m"} - plan.model_fields_set
+    return plan.model_copy(update={key: getattr(card, key) for key in unsaid})
 
 
 def claim(out: Path, plan: Record, schema: Any) -> None:

@@ -11,7 +11,7 @@ from treescout.calibration.crop_files import list_examples, read_crop
 from treescout.calibration.examples import Examples
 from treescout.edge.embedder import Embedder
 from treescout.edge.errors import InputError
-from treescout.edge.images import decode_image
+from treescout.edge.images import decode_image, resize
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Pictures:
     names: list[str]
     read: Callable[[int], np.ndarray]
     embeddings: Callable[[Embedder], np.ndarray]
+    side_px: int = 0  # if all are stretched to one size
 
 
 def read_pictures(labels: Path | str) -> Pictures:
@@ -52,10 +53,12 @@ def _of_archive(archive: Path | str) -> Pictures:
         quality=np.array([view.quality for view in views]),
         lonlat=np.array([(row["lon"], row["lat"]) for row in rows], float),
     )
+    side_px = len(decode_image(views[0].crop))
     return Pictures(
         Path(store.name).name,
         examples,
         [f"tree {view.tree_id} in {view.frame}" for view in views],
-        lambda at: decode_image(views[at].crop),
+        lambda at: resize(decode_image(views[at].crop), side_px, side_px),
         lambda embedder: embed_views(views, embedder),
+        side_px,
     )

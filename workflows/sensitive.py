@@ -1,5 +1,6 @@
 """`sensitivity`: the image statistics that set each species apart."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,7 @@ def sensitivity(
     trees = np.zeros((len(examples), len(NAMES)))
     np.add.at(trees, examples.owner, views[examples.view] / np.bincount(examples.owner)[examples.owner, None])
     result, models = analyse(examples, trees, NAMES, progress)
+    models = replace(models, side_px=models.side_px + pictures.side_px)
 
     species = pictures.examples.species[pictures.examples.owner]
     rows = [

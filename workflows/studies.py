@@ -13,19 +13,20 @@ from treescout.calibration.examples import Examples
 from treescout.calibration.samples import spread
 from treescout.calibration.scores import Confusion, calibration_error
 from treescout.edge.bundle import MANIFEST, Bundle
-from treescout.edge.documents import Record, read_document
+from treescout.edge.documents import Record
 from treescout.edge.engines.selection import EngineChoice, PrecisionChoice
 from treescout.edge.errors import InputError
 from treescout.edge.files import require_unused, staged
 from treescout.edge.images import resize
 from treescout.edge.manifest import HeadCard, TreeSpecViTCard
 from treescout.edge.progress import Progress, silent
-from treescout.edge.species import UNKNOWN, SpeciesHead, mean_of_views, one_spelling
+from treescout.edge.species import UNKNOWN, SpeciesHead, one_spelling
+from treescout.edge.views import mean_of_views
 from treescout.model.parts import read_part, resolve_default
 from treescout.model.recipes import TreeSpecViTRecipe
 from treescout.model.species.labels import TEST, read_labelled
 from treescout.workflows.extras import require_torch
-from treescout.workflows.modelling import claim
+from treescout.workflows.modelling import claim, read_species_recipe
 from treescout.workflows.teaching import open_embedder
 
 if TYPE_CHECKING:
@@ -123,14 +124,15 @@ def _study(
     """One row a network, with the mean of each figure over the seeds, and the standard deviation of its F1."""
     from treescout.model.species.rivals import train_and_score
 
-    plan = read_document(recipe, TreeSpecViTRecipe)
+    plan = read_species_recipe(recipe)
     if plan.distil or seeds < 1:
         raise InputError("a study trains on labels, with one seed or more; its recipe cannot have `distil`")
     networks, labelled = entrants(plan), read_labelled(plan, Path(data or recipe.parent))
     claim(out, plan, TreeSpecViTRecipe)
+    labelled.claim(out)
     rows: Rows = []
     for name, make in networks.items():
-        runs = []
+        runs: list[dict[str, float]] = []
         for seed in range(plan.schedule.seed, plan.schedule.seed + seeds):
             progress("Networks", len(rows) * seeds + len(runs), len(networks) * seeds)
             scores = out / re.sub(r"[^\w+-]", "-", f"{name}-{seed}") / "scores.json"
@@ -151,21 +153,26 @@ def _test_crops(labelled: Path, data: Path, card: TreeSpecViTCard) -> tuple[Exam
     if labelled.suffix.lower() not in (".yaml", ".yml"):
         examples, files = list_examples(labelled)
         return examples, np.stack([resize(read_crop(path), card.input_px, card.input_px) for path in files])
-    plan = read_document(labelled, TreeSpecViTRecipe)
+    plan = read_species_recipe(labelled)
     if plan.distil:
         raise InputError(f"the head of {labelled} learns from all its labels, so it keeps none for a test")
     crops = read_labelled(plan.model_copy(update=card.model_dump(include={"input_px", "crop_margin"})), data)
+    if card.labels_id not in (None, crops.id) and plan.labels.cited() in card.trained_on:
+        raise InputError(f"{plan.labels.path} has changed since this model learnt from it, so its test part is unknown")
     test = crops.examples[crops.split(plan.labels, plan.schedule.seed) == TEST]
     return test, crops.crops[test.view]
 
 
 def _score(examples: Examples, embeddings: np.ndarray, head: SpeciesHead) -> SpeciesEvaluation:
     names = head.name(embeddings)
-    spelt = np.array(one_spelling([*examples.species, *names.best_guess]))
+    spelt = np.array(one_spelling([*examples.species, *names.answers(examples.species)]))
     species, numbers = np.unique(spelt, return_inverse=True)
     truth, guess = numbers.reshape(2, -1)
     confusion, named, correct = Confusion.of(truth, guess, len(species)), names.species != UNKNOWN, truth == guess
-    pooled = {"calibration_error": calibration_error(names.confidence, correct), "share_named": named.mean()}
+    if not (known := examples.species != UNKNOWN).any():
+        raise InputError("every crop is labelled unknown, so there is no species to score")
+    pooled = {"calibration_error": calibration_error(names.confidence[known], correct[known])}
+    pooled |= {"share_named": named[known].mean()}
     pooled |= {"precision_when_named": correct[named].mean()} if named.any() else {}
     figures = {"precision": confusion.precision, "recall": confusion.recall, "f1": confusion.f1}
     return SpeciesEvaluation(

@@ -41,8 +41,8 @@ def power_spectrum(grey: np.ndarray) -> np.ndarray:
 def block_dct(grey: np.ndarray) -> np.ndarray:
     """BLIINDS-II's four, as means over the blocks: shape, variation (4), band ratio (5) and directionality."""
     rows, columns = (side // BLOCK for side in grey.shape)
-    blocks = grey[: rows * BLOCK, : columns * BLOCK].reshape(rows, BLOCK, columns, BLOCK).transpose(1, 3, 0, 2)
-    blocks = blocks.reshape(BLOCK**2, -1).astype(np.float32)
+    tiles = grey[: rows * BLOCK, : columns * BLOCK].reshape(rows, BLOCK, columns, BLOCK).transpose(1, 3, 0, 2)
+    blocks = tiles.reshape(BLOCK**2, -1).astype(np.float32)
     coefficients = _BASIS @ (blocks - blocks[0])  # so that a flat block gives exact zeros
     energy = _MEANS @ coefficients**2
     ratio = moment_ratio(energy, _MEANS @ np.abs(coefficients))

@@ -9,12 +9,10 @@ import cv2
 import numpy as np
 
 from treescout.calibration.statistics import pixels, pyramid, spectra
-from treescout.edge.errors import InputError
 from treescout.edge.images import resize
 from treescout.edge.progress import Progress
 
 MIN_SIDE_PX = 16
-MAX_PIXELS = 50e6
 THREADS = 2
 
 T = TypeVar("T")
@@ -84,8 +82,6 @@ NAMES = list(MEANINGS)
 
 def image_statistics(image: np.ndarray) -> np.ndarray:
     """In the order of NAMES, at the image's own size. A side of under 16 pixels is first enlarged to that."""
-    if image.shape[0] * image.shape[1] > MAX_PIXELS:
-        raise InputError(f"a picture is larger than the limit of {MAX_PIXELS / 1e6:.0f} megapixels")
     image = resize(image, *(max(side, MIN_SIDE_PX) for side in image.shape[1::-1]))
     grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
     return np.concatenate([pixels.colour(image), *(family.measure(grey) for family in FAMILIES)])

@@ -53,7 +53,9 @@ def grow_subset(
     share, f1 = validation["f1"].argmax(axis=0), validation["f1"].max(axis=0)
     count = int(np.argmax(f1 >= min(ENOUGH_F1, f1.max())))
     test = _figures(accepted[share[count], count, :-1][:, ~learnt], truth[~learnt], species)
-    model = chosen(models, (count + 1) * len(taught) - 1, max(limits[share[count], count, -1], 1e-9))
+    model = chosen(
+        models, (count + 1) * len(taught) - 1, max(limits[share[count], count, -1], 1e-9), f1[count] >= ENOUGH_F1
+    )
     return Subset(
         places,
         order[: count + 1],

@@ -41,12 +41,14 @@ def fit_svdd(features: np.ndarray, spread: np.ndarray, taught: np.ndarray, subse
         optimiser.zero_grad()
         ((mapped() - centre).square() * shares).sum().backward()  # (8)
         optimiser.step()
-    layers = (each.detach().numpy() for each in (hidden, output, centre[:, 0]))
-    return OneClassModels(np.full(len(taught), ""), middle, gain, *layers, np.ones(len(taught)))
+    first, second, centres = (each.detach().numpy() for each in (hidden, output, centre[:, 0]))
+    ones = np.ones(len(taught), int)
+    return OneClassModels(np.full(len(taught), ""), middle, gain, first, second, centres, ones, ones > 0, 0 * ones)
 
 
-def chosen(models: OneClassModels, index: int, limit: float) -> OneClassModels:
-    return replace(OneClassModels(*(each[[index]] for each in vars(models).values())), limit=np.array([limit]))
+def chosen(models: OneClassModels, index: int, limit: float, trusted: bool) -> OneClassModels:
+    model = OneClassModels(*(each[[index]] for each in vars(models).values()))
+    return replace(model, limit=np.array([limit]), trusted=np.array([trusted]))
 
 
 def joined(models: list[OneClassModels], species: list[str]) -> OneClassModels:

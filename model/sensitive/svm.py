@@ -48,7 +48,7 @@ def tune(ranked: np.ndarray, truth: np.ndarray, fold: np.ndarray, progress: Prog
 
     counts = range(1, ranked.shape[1] + 1)
     (count, _, _), by_count = search("Counting features", [(each, 0, -np.log2(each)) for each in counts])
-    (_, penalty, width), grid = search("Tuning the SVM", [(count, *pair) for pair in product(POWERS, POWERS)])
+    (_, penalty, width), grid = search("Tuning the SVM", [(count, c, g) for c, g in product(POWERS.tolist(), repeat=2)])
     (_, penalty, _), _ = search("Refining C", [(count, each, width) for each in _around(penalty)])
     best, last = search("Refining gamma", [(count, penalty, each) for each in _around(width)])
     surface = np.reshape([each.macro_f1 for each in grid], (len(POWERS), -1))

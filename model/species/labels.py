@@ -1,5 +1,7 @@
 """A recipe's labelled crops, and their split."""
 
+import hashlib
+import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,6 +22,8 @@ from treescout.edge.tiling import within
 from treescout.model.finder.layers import read_features
 from treescout.model.recipes import SpeciesSet, TreeSpecViTRecipe
 
+log = logging.getLogger(__name__)
+
 TRAINING, VALIDATION, TEST = range(3)
 BLOCK_M = 40.0
 WINDOW_GSD_M = 0.1
@@ -29,6 +33,19 @@ WINDOW_GSD_M = 0.1
 class LabelledCrops:
     examples: Examples
     crops: np.ndarray  # of all the views that were read
+
+    @property
+    def id(self) -> str:
+        examples = self.examples
+        parts = self.crops[examples.view], examples.classes()[1], examples.group, examples.owner
+        return hashlib.sha256(b"".join(each.tobytes() for each in parts)).hexdigest()[:16]
+
+    def claim(self, folder: Path) -> None:
+        """Other labels would be split in another way, and a resumed run would then be tested on what it had seen."""
+        note = folder / "labels.id"
+        if any(folder.glob("**/checkpoint.safetensors")) and note.read_text() != self.id:
+            raise InputError(f"the labels have changed since {folder} began; choose another --out")
+        note.write_text(self.id)
 
     def views(self, trees: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The crops of the trees that a mask selects, and the number of each one's species."""
@@ -56,7 +73,10 @@ def read_labelled(recipe: TreeSpecViTRecipe, data: Path) -> LabelledCrops:
     else:
         examples, files = list_examples(data / labels.path, labels.species_column, labels.group_column)
         crops = np.stack([resize(read_crop(path), side_px, side_px) for path in files])
-    return LabelledCrops(examples.teachable(labels.min_trees), crops)
+    examples = examples.teachable(labels.min_trees)
+    if examples.left_out:
+        log.info("Left out, with fewer than %d trees: %s.", labels.min_trees, ", ".join(examples.left_out))
+    return LabelledCrops(examples, crops)
 
 
 def _from_orthomosaic(recipe: TreeSpecViTRecipe, root: Path, layer: Path) -> tuple[Examples, np.ndarray]:
@@ -66,7 +86,7 @@ def _from_orthomosaic(recipe: TreeSpecViTRecipe, root: Path, layer: Path) -> tup
     columns = [labels.species_column or "species", *filter(None, [labels.group_column])]
     crowns_m, (species, *groups) = read_features(layer, labels.layer, source.grid.crs, columns)
     corners_m = shapely.bounds(crowns_m).reshape(-1, 2, 2)
-    wanted, crops = np.array([name.casefold() not in BLANKS for name in species]), {}
+    wanted, crops = np.array([name.casefold() not in BLANKS for name in species]), dict[int, np.ndarray]()
     for frame in filter(None, source.frames()):
         if isinstance(frame, Skipped):
             raise InputError(f"{root}: {frame.frame}: {frame.reason}")
@@ -79,6 +99,8 @@ def _from_orthomosaic(recipe: TreeSpecViTRecipe, root: Path, layer: Path) -> tup
     if not (cut := sorted(crops)):
         raise InputError(f"no crown of {layer} that has a species lies on {root}; check their reference systems")
     centres_m = corners_m[cut].mean(axis=1)
-    blocks = groups[0][cut].tolist() if groups else list(map(tuple, centres_m // BLOCK_M))
+    blocks = list(map(str, centres_m // BLOCK_M))
+    if groups:
+        blocks = [block if own.casefold() in BLANKS else own for own, block in zip(groups[0][cut], blocks, strict=True)]
     examples = Examples.of_views(species[cut].tolist(), cut, blocks, lonlat=source.grid.to_lonlat(centres_m))
     return examples, np.stack([crops[each] for each in cut])

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from treescout.calibration.scores import Confusion
 from treescout.edge.errors import InputError
 from treescout.edge.progress import Progress
-from treescout.edge.species import mean_of_views
+from treescout.edge.views import mean_of_views
 from treescout.model.pretrained import timm_model
 from treescout.model.recipes import Rival, TreeSpecViTRecipe
 from treescout.model.species.finetuning import fine_tune, outputs

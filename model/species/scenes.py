@@ -77,7 +77,7 @@ def _patches(scenes: Sequence[Scene], count: int, rng: np.random.Generator) -> I
     for _ in range(count):
         wanted, place = GROUND if rng.random() < GROUND_PATCHES else CROWN, None
         for _ in range(MAX_TRIES):
-            scene = scenes[rng.integers(len(scenes))]
+            scene = scenes[int(rng.integers(len(scenes)))]
             size_px = np.array(scene.image.shape[1::-1])
             side_px = max(np.exp(rng.uniform(*np.log(PATCH_M))) / scene.gsd_m, rng.uniform(1, 2) * MIN_PATCH_PX)
             radius_px = min(side_px, size_px.min() / 2) / 2

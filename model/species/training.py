@@ -1,5 +1,6 @@
 """Training TreeSpecViT from a recipe: its backbone, from a teacher or from labels, and then its species head."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from treescout.edge.errors import InputError
 from treescout.edge.files import sha256
 from treescout.edge.manifest import Credit, TreeSpecViTCard
 from treescout.edge.progress import Progress
-from treescout.edge.species import mean_of_views
+from treescout.edge.views import mean_of_views
 from treescout.model.fitting import fit
 from treescout.model.parts import inherited_licence, read_part
 from treescout.model.recipes import Distillation, TreeSpecViTRecipe
@@ -25,6 +26,8 @@ from treescout.model.species.scenes import Crops, Scene, cut_lessons
 from treescout.model.species.teacher import Descriptions, describe
 from treescout.model.treespecvit.network import VARIANTS, TreeSpecViT
 from treescout.model.weights import load_weights, save_weights
+
+log = logging.getLogger(__name__)
 
 WEIGHTS = "treespecvit.safetensors"
 MIN_LESSON_PX = 144
@@ -43,6 +46,7 @@ def train_treespecvit(
         fit(loss, pairs, recipe.schedule, out, progress, before_step=loss.settle)
         credits = [*(each.cited() for each in plan.data), plan.teacher, *credits]
     else:
+        labelled.claim(out)
         parts = labelled.split(recipe.labels, recipe.schedule.seed)
         fine_tune(network, labelled, parts, recipe.schedule, out, progress)
         credits = [recipe.labels.cited(), *credits]
@@ -53,6 +57,7 @@ def train_treespecvit(
         trained_on=list(dict.fromkeys(credits)),
         embedding_size=network.embedding_size,
         backbone_id=sha256(out / WEIGHTS)[:16],
+        labels_id=None if plan else labelled.id,
     )
     card = card.model_copy(update={"accuracy": _write_head(recipe, labelled, parts, network, card, out)})
     write_document(out / "treespecvit.yaml", card)
@@ -92,14 +97,17 @@ def _write_head(
 ) -> dict[str, float]:
     """Returns the figures on the test part, if the labels were split."""
     examples, embeddings = labelled.examples, outputs(network, labelled.crops)
-    taught = examples if parts is None else examples[parts != TEST]
+    learnt = examples if parts is None else examples[parts != TEST]
     held_out = None if parts is None else parts[parts != TEST] == VALIDATION
-    head = teach_head(taught, embeddings, card, recipe.labels.cited(), recipe.labels.regions, held_out).head
+    taught = teach_head(learnt, embeddings, card, recipe.labels.cited(), recipe.labels.regions, held_out)
+    head = taught.head
+    if unproved := [each.species for each in taught.species if not each.named]:
+        log.warning("Too few trees that were kept out prove these, so they are only guessed: %s.", ", ".join(unproved))
     (out / HEAD).write_bytes(head.to_bytes())
     write_document(out / "head.yaml", head.card)
     if parts is None:
         return {}
     test = examples[parts == TEST]
-    guess = head.name(mean_of_views(embeddings[test.view], test.owner, test.quality, len(test))).best_guess
+    guess = head.name(mean_of_views(embeddings[test.view], test.owner, test.quality, len(test))).answers(test.species)
     numbers = np.unique([test.species, guess], return_inverse=True)[1].reshape(2, -1)
     return {f"test {name}": value for name, value in Confusion.of(*numbers).figures().items()}

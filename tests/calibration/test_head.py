@@ -80,8 +80,8 @@ def test_a_rare_species_is_left_out_and_too_few_are_refused(teach):
     assert teach(SPECIES[truth], clusters(truth, 9)).left_out == {"oak": 2}
     with pytest.raises(InputError, match="at least 3 trees each are needed; the trees are ash: 3, elm: 2"):
         teach(SPECIES[truth[:5]], clusters(truth[:5], 9))
-    with pytest.raises(InputError, match="all the trees are in one group"):
-        teach(SPECIES[truth], clusters(truth, 9), groups=[1] * 8)
+    stands = teach(SPECIES[truth], clusters(truth, 14), groups=[0, 0, 0, 1, 2, 3, 4, 5])
+    assert [(each.one_group, each.recall) for each in stands.species] == [(True, 1), (False, 1)]
     with pytest.raises(InputError, match="labelled both as ash and as elm"):
         Examples.of_views(["ash", "elm"], ["a.jpg"] * 2)
 

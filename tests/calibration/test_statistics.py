@@ -8,7 +8,6 @@ from scipy import fft, stats
 from tests import references
 from treescout.calibration.statistics import gaussians, pixels, pyramid, spectra
 from treescout.calibration.statistics.table import NAMES, image_statistics
-from treescout.edge.errors import InputError
 
 
 @pytest.fixture(scope="module")
@@ -87,8 +86,3 @@ def test_flat_tiny_and_black_crops_give_finite_values(rows, columns, level, spec
     crop[np.random.default_rng(0).random((rows, columns)) < speckled] ^= 255
     with np.errstate(all="raise", under="ignore"):
         assert np.isfinite(image_statistics(crop)).all()
-
-
-def test_a_huge_picture_is_refused():
-    with pytest.raises(InputError, match="limit of 50 megapixels"):
-        image_statistics(np.broadcast_to(np.uint8(0), (8000, 8000, 3)))

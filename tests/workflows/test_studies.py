@@ -14,14 +14,14 @@ pytest.importorskip("torch", reason="needs the train extra")
 
 def write_recipe(folder, labels, steps=1, **more):
     schedule = {"steps": steps, "batch": 8, "learning_rate": 0.0005}
-    recipe = {"network": "treespecvit", "licence": "CC0-1.0", "input_px": 64, "schedule": schedule}
+    recipe = {"network": "treespecvit", "licence": "CC0-1.0", "schedule": schedule}
     (folder / "own.yaml").write_text(yaml.safe_dump(recipe | {"labels": labels | CREDIT} | more))
     return folder / "own.yaml"
 
 
 def test_the_default_backbone_is_fine_tuned_on_an_orthomosaic_and_evaluated(bundle, tmp_path):
     labels = {"path": "ortho.tif", "crowns": "crowns.gpkg", "validation": 0.2, "test": 0.3}
-    recipe = write_recipe(write_mosaic(tmp_path, (110, 100)), labels, steps=20, start="default", input_px=96)
+    recipe = write_recipe(write_mosaic(tmp_path, (110, 100)), labels, steps=20, start="default")
     card = train(recipe, tmp_path / "trained")
     assert card.accuracy["test f1"] > 0.7
     assert card.backbone_id != bundle.manifest.treespecvit.backbone_id
@@ -34,6 +34,12 @@ def test_the_default_backbone_is_fine_tuned_on_an_orthomosaic_and_evaluated(bund
     names = {path.name for path in (tmp_path / "scores").iterdir()}
     assert names == {"evaluation.json", "confusion.png", "masks.png", "losses.png"}
 
+    (tmp_path / "crowns.gpkg").unlink()
+    write_mosaic(tmp_path, (100, 100))
+    with pytest.raises(InputError, match="the labels have changed"):
+        train(recipe, tmp_path / "trained")
+    with pytest.raises(InputError, match="its test part is unknown"):
+        evaluate_species(recipe, tmp_path / "again", model=tmp_path / "trained")
     with pytest.raises(InputError, match=r"has no column taxon, only \[Species\]"):
         train(write_recipe(tmp_path, labels | {"species_column": "taxon"}, start="default"), tmp_path / "other")
 
@@ -41,7 +47,7 @@ def test_the_default_backbone_is_fine_tuned_on_an_orthomosaic_and_evaluated(bund
 def test_tables_4_and_6(tmp_path):
     write_species_folders(tmp_path / "crops", [0], trees=6)
     rivals = [{"name": "test_convnext", "pretrained": False}, {"name": "test_vit", "pretrained": False}]
-    recipe = write_recipe(tmp_path, {"path": "crops"}, pretrained=False, rivals=rivals)
+    recipe = write_recipe(tmp_path, {"path": "crops"}, input_px=64, pretrained=False, rivals=rivals)
     rows = ablate(recipe, tmp_path / "ablation", seeds=1)
     assert " ".join(row["network"] for row in rows) == "baseline BSM FGF GLF BSM+FGF BSM+GLF FGF+GLF BSM+FGF+GLF"
     for checkpoint in (tmp_path / "ablation").glob("*/checkpoint.safetensors"):

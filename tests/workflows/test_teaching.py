@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -11,6 +12,7 @@ import shapely
 from tests.archives import trees
 from tests.training_data import write_species_folders
 from treescout.archive.stores.opening import open_archive
+from treescout.calibration.crop_files import list_examples
 from treescout.edge.bundle import Bundle
 from treescout.edge.images import encode_jpeg
 from treescout.simulation.park import make_park
@@ -70,13 +72,42 @@ def test_a_spreadsheet_of_crops_teaches_the_same_and_gives_a_region(labels, taug
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("loose.jpg", "is in no species' folder"), ("oak/torn.jpg", r"cannot read .*torn\.jpg")]
+    ("name", "content", "message"),
+    [
+        ("loose.jpg", b"", "is in no species' folder"),
+        ("oak/torn.jpg", b"\xff\xd8", r"cannot read .*torn\.jpg"),
+        ("oak/12.png", cv2.imencode(".png", np.full((9, 9), 4095, np.uint16))[1], "save it with 8 bits"),
+        ("train/1.jpg", b"", "is a part of a data set"),
+        pytest.param("oak/caf\udce9.jpg", b"", "not UTF-8", marks=pytest.mark.skipif("sys.platform != 'linux'")),
+    ],
+    ids=["loose", "torn", "12 bits", "split", "Latin-1"],
 )
-def test_a_bad_crop_is_named(labels, tmp_path, name, message):
-    (shutil.copytree(labels, tmp_path / "labels") / name).write_bytes(b"\xff\xd8")
+def test_a_bad_crop_is_named(labels, tmp_path, name, content, message):
+    path = shutil.copytree(labels, tmp_path / "labels") / name
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(content)
     with pytest.raises(InputError, match=message):
         teach(tmp_path / "labels", tmp_path / "bundle")
     assert not (tmp_path / "bundle").exists()
+
+
+def test_linked_folders_are_read_and_copies_are_one_tree(labels, tmp_path):
+    (tmp_path / "linked").mkdir()
+    for folder in labels.iterdir():
+        (tmp_path / "linked" / folder.name).symlink_to(folder)
+    assert len(list_examples(tmp_path / "linked")[0]) == len(list_examples(labels)[0])
+    rows = [
+        f"linked/oak/{crop}.jpg,oak,{tree}" for crop, tree in zip("11234", ("a", "b", "b", "NA", "NA"), strict=True)
+    ]
+    (tmp_path / "crops.csv").write_text("\n".join(["file,species,tree", *rows]))
+    assert list_examples(tmp_path / "crops.csv")[0].owner.tolist() == [0, 0, 0, 1, 2]
+
+
+def test_the_head_that_ships_names_crops_only_from_its_forests(data):
+    pines = data / "species/idtrees/crops/PIPA2"
+    assert "Pinus palustris Mill." in {row["species"] for row in classify(pines, place=(29.7, -82))}
+    assert {(row["species"], bool(row["best_guess"])) for row in classify(pines)} == {("unknown", True)}
+    assert {(row["species"], row["best_guess"]) for row in classify(pines, place=(50, 7))} == {("unknown", None)}
 
 
 def true_kinds(archive, flight):
