@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 from scipy.spatial import cKDTree
 
-from treescout.archive.ranking import quantile_of_each
+from treescout.edge.ranking import quantile_of_each
 from treescout.edge.camera import Perspective, footprint
 
 CELL_M = 4.0

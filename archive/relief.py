@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from treescout.archive.ranking import quantile_of_each
+from treescout.edge.ranking import quantile_of_each
 from treescout.archive.stereo import HeightMap
 from treescout.edge.frame import Sighting
 

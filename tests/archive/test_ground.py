@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from treescout.archive.ground import Ground
-from treescout.archive.ranking import best_of_each, quantile_of_each
+from treescout.edge.ranking import best_of_each, quantile_of_each
 
 
 def test_the_ground_is_found_beside_a_forest_and_is_unknown_deep_inside_it():
