@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.archives import Wood, survey, trees
-from tests.browsers import Reviewer, chromium, open_file, reviewing, watched_page
+from tests.browsers import LAPTOP, Reviewer, chromium, open_file, reviewing, watched_page
 from treescout.archive.stores.opening import open_archive
 from treescout.edge.images import encode_jpeg
 from treescout.simulation.park import make_park
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("timed")
 
 
 def fifty_thousand_trees(folder):
-    """Each has a picture and one of 30 species, and the mosaic is as large as it can be."""
+    """Each has a picture and one of 31 species, and the mosaic is as large as it can be."""
     sync(survey(folder, Wood.grown(2250, spacing_m=10)), archive := folder / "city.gpkg")
     jpeg = encode_jpeg(make_park((50, 50), 0, 0.1, 100).orthophoto(), 80)
     with open_archive(archive) as store, store.transaction():
@@ -30,16 +30,19 @@ def fifty_thousand_trees(folder):
 
 
 def seconds_to_open(browser, path):
-    """Until the map is painted, and has answered a search."""
-    with watched_page(browser) as page:
+    """Until all of it is loaded, the map is painted and a search is answered; and the page's CPU time."""
+    with browser.new_page(viewport=LAPTOP) as page:
+        meter = page.context.new_cdp_session(page)
+        meter.send("Performance.enable")
         started_s = time.perf_counter()
         open_file(page, path)
         page.evaluate("Promise.all([...document.images].map((image) => image.decode()))")
         page.screenshot()
         page.fill("#find", "50000")
         page.press("#find", "Enter")
-        assert page.text_content("#tree-id") == "Tree 50000"
-        return time.perf_counter() - started_s
+        assert (page.text_content("#tree-id"), page.is_visible("#portrait")) == ("Tree 50000", True)
+        took_s, metrics = time.perf_counter() - started_s, meter.send("Performance.getMetrics")["metrics"]
+        return took_s, next(each["value"] for each in metrics if each["name"] == "ProcessTime")
 
 
 def test_a_report_of_50_000_trees_opens_in_5_s(benchmark, tmp_path):
@@ -47,8 +50,8 @@ def test_a_report_of_50_000_trees_opens_in_5_s(benchmark, tmp_path):
     path = report(archive)
     print(f"written in {time.process_time() - started_s:.1f} CPU s; {path.stat().st_size / 1e6:.1f} MB")
     with chromium() as browser:
-        took_s = benchmark.pedantic(lambda: [seconds_to_open(browser, path) for _ in range(5)])
-    print("opened in", np.round(took_s, 2))
+        took_s, cpu_s = np.transpose(benchmark.pedantic(lambda: [seconds_to_open(browser, path) for _ in range(5)]))
+    print(f"opened in {took_s.round(2)} s, with {np.median(cpu_s):.1f} CPU s")
     assert np.median(took_s) < 5
 
 

@@ -94,14 +94,11 @@ def measure_vegetation(
         crowns = block.region(crowns_m)
         shade = canopy | crowns
         seen |= shade  # a crown that overhangs the survey's edge was seen too
-        regions = [
-            seen,
-            canopy,
-            crowns,
-            seen - (shade | block.region(closed.geometries[closed.query(box_m)])),
-        ]
+        bare = seen - (shade | block.region(closed.geometries[closed.query(box_m)]))
+        regions = [seen, canopy, crowns, bare]
         if boundary_m is not None:
-            regions = list(map(block.region(np.array([boundary_m])).__and__, regions))
+            site = block.region(np.array([boundary_m]))
+            regions = [each & site for each in regions]
         plots_m2 = np.dstack([block.areas_m2(each) for each in regions])
         for size_m, so_far in pieces.items():
             so_far.append(_in_cells(block, plots_m2, size_m))

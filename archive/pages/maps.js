@@ -16,32 +16,28 @@ function makeMap({ bounds, north }, mosaics) {
   return map;
 }
 
-function unpack(base64) {
-  const text = atob(base64), bytes = new Uint8Array(text.length);
-  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
-  return new Int32Array(bytes.buffer);
-}
-
 /** Outlines drawn in tiles, since a Leaflet layer for each would be too slow. `style` gives null to hide one. */
 const Outlines = L.GridLayer.extend({
   options: { minZoom: -20, maxZoom: 20 },
 
-  initialize(packed, style) {
-    this.xy = Float64Array.from(unpack(packed.xy)).map((centimetres) => centimetres / 100);
-    this.ends = unpack(packed.ends);
-    this.style = style;
-    this.boxes = Array.from(this.ends, (_, shape) => {
-      const box = [Infinity, Infinity, -Infinity, -Infinity];
-      this.eachVertex(shape, (x, y) => {
-        box[0] = Math.min(box[0], x), box[1] = Math.min(box[1], y);
-        box[2] = Math.max(box[2], x), box[3] = Math.max(box[3], y);
-      });
-      return box;
-    });
+  initialize({ step, steps, sizes }, style) {
+    const xy = new Float64Array(steps.length), ends = [], boxes = [];
+    let at = 0, x = 0, y = 0;
+    for (const size of sizes) {
+      let west = Infinity, south = Infinity, east = -Infinity, north = -Infinity;
+      for (const end = at + 2 * size; at < end; at += 2) {
+        xy[at] = x += step * steps[at];
+        xy[at + 1] = y += step * steps[at + 1];
+        west = Math.min(west, x), south = Math.min(south, y), east = Math.max(east, x), north = Math.max(north, y);
+      }
+      ends.push(at);
+      boxes.push([west, south, east, north]);
+    }
+    Object.assign(this, { xy, ends, boxes, style });
   },
 
   eachVertex(shape, visit) {
-    for (let at = this.ends[shape - 1] ?? 0; at < this.ends[shape]; at++) visit(this.xy[2 * at], this.xy[2 * at + 1]);
+    for (let at = this.ends[shape - 1] ?? 0; at < this.ends[shape]; at += 2) visit(this.xy[at], this.xy[at + 1]);
   },
 
   /** The shapes on show whose boxes meet this one. */

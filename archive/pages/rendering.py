@@ -18,6 +18,7 @@ from treescout.edge.geodesy import MapGrid
 FOLDER = Path(__file__).parent
 LIBRARIES = {"leaflet.js": "leaflet", "leaflet.css": "leaflet", "d3.js": "d3"}  # and their XStatic packages
 MAP_AND_CHARTS = ("leaflet.css", "leaflet.js", "d3.js", "maps.js", "charts.js")
+STEP_M = 0.05
 SIGNATURE = b'<meta name="generator" content="TreeScout">'
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 
@@ -82,12 +83,12 @@ class MapData:
         """North comes first, as Leaflet has it."""
         return (bounds_m.reshape(2, 2) - self._origin_m)[:, ::-1].round(2).tolist()
 
-    def outlines(self, polygons_m: np.ndarray) -> dict[str, str]:
-        """The outer ring of each, in centimetres."""
+    def outlines(self, polygons_m: np.ndarray) -> dict[str, Any]:
+        """The outer ring of each, as whole steps from one vertex to the next, which take few digits."""
         rings = shapely.get_exterior_ring(shapely.get_geometry(polygons_m, 0))
-        xy_cm = np.rint(100 * (shapely.get_coordinates(rings) - self._origin_m))
-        arrays = {"xy": xy_cm, "ends": np.cumsum(shapely.get_num_coordinates(rings))}
-        return {name: _base64(array.astype("<i4").tobytes()) for name, array in arrays.items()}
+        vertices = np.rint((shapely.get_coordinates(rings) - self._origin_m) / STEP_M).astype(int)
+        steps = np.diff(vertices, axis=0, prepend=0)
+        return {"step": STEP_M, "steps": steps.ravel().tolist(), "sizes": shapely.get_num_coordinates(rings).tolist()}
 
 
 def _read(name: str) -> str:

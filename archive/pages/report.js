@@ -50,10 +50,11 @@ function showTree(tree) {
   ]);
 
   const place = pictures.places[tree], across = pictures.across, portrait = byId("portrait");
-  portrait.hidden = place < 0;
-  if (place >= 0) {
+  const sheet = document.getElementsByClassName("sheet")[Math.floor(place / across ** 2)];
+  portrait.hidden = !sheet;
+  if (sheet) {
     const offset = (steps) => `${(100 * (Math.floor(steps) % across)) / (across - 1)}%`;
-    portrait.style.backgroundImage = `url(${pictures.sheets[Math.floor(place / across ** 2)]})`;
+    portrait.style.backgroundImage = `url(${sheet.text})`;
     portrait.style.backgroundSize = `${100 * across}%`;
     portrait.style.backgroundPosition = `${offset(place)} ${offset(place / across)}`;
   }

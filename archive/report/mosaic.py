@@ -15,7 +15,8 @@ from treescout.edge.camera import image_corners
 from treescout.edge.images import REDUCTIONS, encode_jpeg
 from treescout.edge.registration.features import FEATURE_PIXELS
 
-PIXELS_A_FRAME, MIN_PIXELS, MAX_PIXELS = 60_000, 1_200_000, 16_000_000  # of all the mosaics together
+PIXELS_A_PHOTOGRAPH, PIXELS_A_WINDOW = 60_000, 600_000  # what each has to give, beyond its overlap with others
+MIN_PIXELS, MAX_PIXELS = 1_200_000, 16_000_000  # of all the mosaics together
 MAX_SIDE_PX = 8000
 FINEST_M = 0.08
 KNOT_PX = 8  # a frame is projected at knots this far apart, and linearly between them
@@ -65,7 +66,8 @@ def make_mosaics(
     index, sites_m = shapely.STRtree(footprints_m(frames)), shapely.envelope(shapely.get_parts(survey_m))
     while len(joined_m := shapely.envelope(shapely.get_parts(shapely.union_all(sites_m)))) < len(sites_m):
         sites_m = joined_m
-    pixels = np.clip(PIXELS_A_FRAME * len(frames), MIN_PIXELS, MAX_PIXELS)
+    offered = sum(PIXELS_A_PHOTOGRAPH if frame.size_px else PIXELS_A_WINDOW for frame in frames)
+    pixels = np.clip(offered, MIN_PIXELS, MAX_PIXELS)
     gsd_m = max(np.sqrt(shapely.area(sites_m).sum() / pixels), FINEST_M)
     mosaics, ties = [], Ties(store, trees)
     for site_m in sites_m:

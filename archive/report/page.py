@@ -61,7 +61,6 @@ def render_report(store: Store, title: str) -> bytes:
         "species": species,
         "legend": LEGEND_SPECIES,
         "pictures": {
-            "sheets": [jpeg_url(sheet) for sheet in packed.sheets],
             "places": [packed.places.get(row["tree_id"], -1) for row in trees],
             "across": portraits.ACROSS,
         },
@@ -89,6 +88,7 @@ def render_report(store: Store, title: str) -> bytes:
         verified=sum(bool(row["verified"]) for row in trees),
         heights=sum((row["height_m"] or 0) > 0 for row in trees),
         flights=flights,
+        sheets=map(jpeg_url, packed.sheets),
         crs=store.grid.crs.name,
     )
 

@@ -10,7 +10,7 @@ from treescout.archive.stores.base import Store
 from treescout.edge.images import decode_image, encode_jpeg, resize
 
 ACROSS = 8
-SIDES_PX = {96: 8_000, 64: 20_000, 48: 60_000, 32: None}  # and up to how many trees each is used for
+SIDES_PX = {96: 6_000, 64: 12_000, 48: 25_000, 32: None}  # and up to how many trees each is used for
 QUALITY = 75
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from treescout.archive.ledger import Entry, Ledger
+from treescout.archive.ledger import Ledger
 from treescout.archive.stores.base import Store, among
-from treescout.edge.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -17,7 +16,7 @@ class Change:
 
 def name_trees(store: Store, tree_ids: list[int], species: str) -> Change:
     """Inside a transaction."""
-    entries = _standing(store, tree_ids)
+    entries = Ledger(store).entries(tree_ids)
     before = {each.tree_id: each.row["species"] if each.row and "species" in each.kept() else None for each in entries}
     Ledger(store).edit({tree_id: {"species": species, "verified": True} for tree_id in tree_ids})
 
@@ -32,7 +31,6 @@ def name_trees(store: Store, tree_ids: list[int], species: str) -> Change:
 
 def reject_trees(store: Store, tree_ids: list[int]) -> Change:
     """Inside a transaction. The rows are kept as they are stored, with any columns that people have added."""
-    _standing(store, tree_ids)
     rows = [
         row
         for where, ids in among("tree_id", tree_ids)
@@ -46,13 +44,6 @@ def reject_trees(store: Store, tree_ids: list[int]) -> Change:
         Ledger(store).refresh(tree_ids)
 
     return Change(f"Marked {_trees(tree_ids)} as not a tree.", tree_ids, take_back)
-
-
-def _standing(store: Store, tree_ids: list[int]) -> list[Entry]:
-    entries = Ledger(store).entries(tree_ids)
-    if missing := [each.tree_id for each in entries if each.row is None]:
-        raise InputError(f"tree {missing[0]} is no longer in the archive; load this page again")
-    return entries
 
 
 def _trees(tree_ids: list[int]) -> str:

@@ -62,10 +62,10 @@ class Desk:
         spellings = one_spelling([*self._species, *self._species, species])  # twice, so that theirs is the commonest
         if spellings[-1] in ("", UNKNOWN):
             raise InputError("Give the name of a species. If you cannot tell, go on to the next group.")
-        return self._change(lambda store: name_trees(store, tree_ids, spellings[-1]))
+        return self._change(tree_ids, lambda store: name_trees(store, tree_ids, spellings[-1]))
 
     def reject(self, tree_ids: list[int]) -> State:
-        return self._change(lambda store: reject_trees(store, tree_ids))
+        return self._change(tree_ids, lambda store: reject_trees(store, tree_ids))
 
     def undo(self) -> State:
         if not self._changes:
@@ -87,21 +87,23 @@ class Desk:
         with self._open() as store:
             return [(tree_id, jpeg_url(jpeg)) for tree_id, jpeg in best_crops(store, tree_ids)]
 
-    def _change(self, make: Callable[[Store], Change]) -> State:
+    def _change(self, tree_ids: list[int], make: Callable[[Store], Change]) -> State:
         with self._open() as store, store.transaction():
+            now = _read(store, tree_ids)
+            # Someone else's name must not be overwritten unseen, and a sync may give a provisional ID to another tree.
+            if stale := [n for n in tree_ids if n not in now or _essence(now[n]) != _essence(self._trees.get(n, {}))]:
+                raise InputError(f"Tree {stale[0]} has been changed in the meantime. Load this page again.")
             change = make(store)
-            self._read_again(store, change.tree_ids)
+            self._read_again(store, tree_ids)
         self._changes.append(change)
         self.changed = True
         state = self._state(change.description)
         return state if state["unnamed"] else self.load(change.description)
 
     def _read_again(self, store: Store, tree_ids: list[int]) -> None:
-        ledger = Ledger(store)
-        for entry in ledger.entries(tree_ids):
-            self._trees.pop(entry.tree_id, None)
-            if entry.row:
-                self._trees[entry.tree_id] = ledger.as_edited(entry)
+        for tree_id in tree_ids:
+            self._trees.pop(tree_id, None)
+        self._trees |= _read(store, tree_ids)
 
     def _looks_of(self, rows: list[Row]) -> np.ndarray:
         return np.array([self._looks[row["tree_id"]] for row in rows if row["tree_id"] in self._looks])
@@ -139,6 +141,15 @@ class Desk:
         own = unit(self._looks_of(rows).mean(axis=0))
         likeness, name = max(((float(own @ each), name) for name, each in typical.items()), default=(0, None))
         return name if likeness > MIN_LIKENESS else None
+
+
+def _read(store: Store, tree_ids: list[int]) -> dict[int, Row]:
+    ledger = Ledger(store)
+    return {entry.tree_id: ledger.as_edited(entry) for entry in ledger.entries(tree_ids) if entry.row}
+
+
+def _essence(row: Row) -> tuple[object, ...]:
+    return row.get("lat"), row.get("lon"), bool(row.get("verified")) and row["species"]
 
 
 def _sureness(row: Row) -> float:

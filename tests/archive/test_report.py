@@ -42,7 +42,9 @@ def colours_at(data, xy_m):
 
 
 def crown_centres_m(data):
-    return np.frombuffer(b64decode(data["outlines"]["xy"]), "<i4").reshape(-1, 25, 2).mean(axis=1) / 100
+    return data["outlines"]["step"] * np.reshape(data["outlines"]["steps"], (-1, 2)).cumsum(0).reshape(-1, 25, 2).mean(
+        1
+    )
 
 
 def test_a_good_flight_need_not_be_flown_again(mapped):

@@ -85,7 +85,10 @@ def test_undo_restores_a_persons_earlier_name_and_their_own_columns(archive, bun
         assert ask(address, "name", {"trees": [2], "species": " elm "})[1]["species"][0]["trees"] == 2
         ask(address, "name", {"trees": [1, 3], "species": "Ash"})
         ask(address, "reject", {"trees": [1, 4]})
-        assert "no longer" in ask(address, "name", {"trees": [4], "species": "Ash"})[1]["error"]
+        edit_tree(archive, 6, species="A colleague's")
+        for tree in (4, 6):
+            assert "changed in the meantime" in ask(address, "name", {"trees": [tree], "species": "Ash"})[1]["error"]
+        edit_tree(archive, 6, species="")
         assert ask(address, "name", {"trees": [5], "species": "Unknown"})[0] == 400
         assert [ask(address, "undo")[0] for _ in range(4)] == [200, 200, 200, 400]
     assert contents(archive) == before
