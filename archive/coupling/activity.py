@@ -60,7 +60,7 @@ def _summed(features: Features, xy_m: np.ndarray) -> np.ndarray:
         cKDTree(shapely.get_coordinates(shapely.centroid(shapes_m))),
         np.sqrt(shapely.area(shapes_m) / np.pi),
     )
-    pulls = []
+    pulls = [np.empty(0)]
     for start in range(0, len(xy_m), CHUNK):
         apart_m, nearest = index.query(
             xy_m[start : start + CHUNK], range(1, min(NEAREST_FUNCTIONS, index.n) + 1), workers=-1

@@ -1,5 +1,6 @@
 """The whole analysis: from an archive and an activity file to the grid, the fits and the places to plant."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from treescout.edge.documents import Record
 from treescout.edge.geodesy import MapGrid
 from treescout.edge.progress import Progress
 
-MAX_FITTED = 10_000
+MAX_FITTED, MAX_COMPARED = 10_000, 50_000  # cells: for the models, and for each row of Table 1
 PLACES_LISTED = 100
 MIN_OPEN_M2 = 25.0  # room for one crown
 CAUTION = (
@@ -100,7 +101,7 @@ def analyse(store: Store, settings: Activity, folder: Path, progress: Progress) 
     sizes_m = {settings.cell_m, *settings.sensitivity_m}
     vegetation = measure_vegetation(store, surveys, sizes_m, closed_m, boundary_m, progress)
     cells = vegetation.cells[settings.cell_m]
-    activities, calibration, sample, notes = dict[int, np.ndarray](), None, None, list[str]()
+    activity, activity_at, calibration, sample, notes = np.full(len(cells), np.nan), None, None, None, list[str]()
     if shares:
         index = ActivityIndex(parts, shares, cells.centres_m)
         notes = [
@@ -110,13 +111,9 @@ def analyse(store: Store, settings: Activity, folder: Path, progress: Progress) 
         ]
         calibration = counts and counts.calibrate(index.at(counts.sites_m))
         factor = calibration.factor if calibration else 1.0
-        activities = {
-            size_m: factor * (index.of_cells if each is cells else index.at(each.centres_m))
-            for size_m, each in vegetation.cells.items()
-        }
-        sample = _sample(cells, activities[cells.size_m], settings, folder, around, notes)
+        activity, activity_at = factor * index.of_cells, lambda xy_m: factor * index.at(xy_m)
+        sample = _sample(cells, activity, settings, folder, around, notes)
 
-    activity = activities.get(cells.size_m, np.full(len(cells), np.nan))
     columns = {
         **cells.covers,
         "surveyed_m2": cells.surveyed_m2,
@@ -139,7 +136,7 @@ def analyse(store: Store, settings: Activity, folder: Path, progress: Progress) 
         calibration=calibration,
         fits=sample and fit_models(sample),
         sensitivity=[
-            _grid_size(vegetation.cells[size_m], settings.cover, activities.get(size_m))
+            _grid_size(vegetation.cells[size_m], settings.cover, activity_at)
             for size_m in sorted(set(settings.sensitivity_m))
         ],
         planting=_places(grid, cells, columns, settings.cover),
@@ -151,10 +148,9 @@ def analyse(store: Store, settings: Activity, folder: Path, progress: Progress) 
 def _sample(
     cells: Cells, activity: np.ndarray, settings: Activity, folder: Path, around: Surroundings, notes: list[str]
 ) -> Sample:
-    chosen = np.flatnonzero(cells.mostly_surveyed)
-    if len(chosen) > MAX_FITTED:
-        notes.append(f"The models are fitted to {MAX_FITTED:,} of {len(chosen):,} cells, drawn at random.")
-        chosen = np.sort(np.random.default_rng(0).choice(chosen, MAX_FITTED, replace=False))
+    chosen, usable = cells.usable(MAX_FITTED)
+    if len(chosen) < usable:
+        notes.append(f"The models are fitted to {len(chosen):,} of {usable:,} cells, drawn at random.")
     controls = read_controls(settings.controls if len(chosen) else {}, folder, around, cells.centres_m[chosen])
     known = np.isfinite([activity[chosen], *controls.values()]).all(axis=0)
     if not known.all():
@@ -165,10 +161,10 @@ def _sample(
     return Sample(cells.centres_m[chosen], cells.covers[settings.cover][chosen], activity[chosen], controls)
 
 
-def _grid_size(cells: Cells, name: str, activity: np.ndarray | None) -> GridSize:
-    used = cells.mostly_surveyed
-    cover = cells.covers[name][used]
-    sample = None if activity is None else Sample(cells.centres_m[used], cover, activity[used], {})
+def _grid_size(cells: Cells, name: str, activity_at: Callable[[np.ndarray], np.ndarray] | None) -> GridSize:
+    used, _ = cells.usable(MAX_COMPARED)
+    cover, xy_m = cells.covers[name][used], cells.centres_m[used]
+    sample = Sample(xy_m, cover, activity_at(xy_m), {}) if activity_at else None
     obstacle = sample.obstacle() if sample else None
     return GridSize(
         cell_m=cells.size_m,

@@ -1,6 +1,7 @@
 """The vegetation half: canopy cover V (equation 20) and tree density D (equation 21) on a grid."""
 
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import product
 
@@ -14,9 +15,11 @@ from treescout.archive.stores.base import Row, Store, shapes_of
 from treescout.edge.errors import InputError
 from treescout.edge.geometry import equivalent_diameter_m
 from treescout.edge.progress import Progress, silent
+from treescout.edge.sources.base import in_order
 
 # Lines are from 2 cm to 50 cm apart: a small site's errors do not average out, and it can afford more of them.
 LINES_A_PLOT, LINES_IN_ALL = (10, 250), 2500
+BLOCKS_AHEAD = 4
 MIN_SURVEYED_M2 = 1e-3
 OVERHANG_M = 30.0  # of a crown, beyond the survey
 DENSITY_DIAMETERS = 4  # the paper's "three to five times a typical crown diameter"
@@ -44,10 +47,13 @@ class Cells:
         areas_m2 = {"canopy_cover": self.canopy_m2, "crown_cover": self.crown_m2}
         return {name: (area_m2 / self.surveyed_m2).clip(0, 1) for name, area_m2 in areas_m2.items()}  # (20)
 
-    @property
-    def mostly_surveyed(self) -> np.ndarray:
-        """A sliver's cover is nearly always 0 or 1, so only these are fitted."""
-        return self.surveyed_m2 >= self.size_m**2 / 2
+    def usable(self, limit: int) -> tuple[np.ndarray, int]:
+        """Up to so many of those that are at least half surveyed, at random, and how many of them there are.
+
+        A sliver's cover is nearly always 0 or 1.
+        """
+        indices = np.flatnonzero(self.surveyed_m2 >= self.size_m**2 / 2)
+        return np.sort(np.random.default_rng(0).permutation(indices)[:limit]), len(indices)
 
 
 @dataclass(frozen=True)
@@ -85,30 +91,49 @@ def measure_vegetation(
         raise InputError("nothing inside the `boundary` has been surveyed; is it a layer of polygons?")
     shapely.prepare(survey_m)
     blocks, trees = _blocks(survey_m), []
-    pieces: dict[int, list[np.ndarray]] = {size_m: [] for size_m in sizes_m}
-    for done, block in enumerate(blocks, 1):
+
+    def read(block: Block) -> _Contents:
         box_m, crowns_m = shapely.box(*block.box_m), standing.near(block.box_m)
         if not survey_m.covers(box_m):
             crowns_m = crowns_m[shapely.intersects(survey_m, crowns_m)]
-        seen, canopy = _newest_canopy(store, block, [surveys[index] for index in np.sort(flown.query(box_m))])
-        crowns = block.region(crowns_m)
-        shade = canopy | crowns
-        seen |= shade  # a crown that overhangs the survey's edge was seen too
-        bare = seen - (shade | block.region(closed.geometries[closed.query(box_m)]))
-        regions = [seen, canopy, crowns, bare]
-        if boundary_m is not None:
-            site = block.region(np.array([boundary_m]))
-            regions = [each & site for each in regions]
-        plots_m2 = np.dstack([block.areas_m2(each) for each in regions])
-        for size_m, so_far in pieces.items():
-            so_far.append(_in_cells(block, plots_m2, size_m))
         trees.append(_own_trees(block, crowns_m, boundary_m))
-        progress("Measuring", done, len(blocks))
+        progress("Measuring", len(trees), len(blocks))
+        flight_ids, patches_m = store.shapes_near("canopy", block.box_m, "flight_id")
+        near = (surveys[index] for index in np.sort(flown.query(box_m)))
+        flights = [(shapes_of([each]), patches_m[flight_ids == each["flight_id"]]) for each in near]
+        return _Contents(block, flights, crowns_m, closed.geometries[closed.query(box_m)], boundary_m)
 
+    with ThreadPoolExecutor(1) as pool:  # one block is measured while the next is read
+        pieces = list(in_order((pool.submit(read(block).measure, sizes_m) for block in blocks), BLOCKS_AHEAD))
+    cells = {size_m: _joined(np.concatenate([each[size_m] for each in pieces]), size_m) for size_m in sizes_m}
     trees_m, areas_m2 = np.hsplit(np.concatenate(trees), [2])
     typical_m = float(np.median(equivalent_diameter_m(areas_m2))) if len(trees_m) else TYPICAL_DIAMETER_M
-    cells = {size_m: _joined(np.concatenate(each), size_m) for size_m, each in pieces.items()}
     return Vegetation(cells, survey_m, trees_m, round(DENSITY_DIAMETERS * typical_m, 1))
+
+
+@dataclass(frozen=True)
+class _Contents:
+    """The polygons that meet a block."""
+
+    block: Block
+    flights: list[tuple[np.ndarray, np.ndarray]]  # the survey and the canopy of each, the newest first
+    crowns_m: np.ndarray
+    closed_m: np.ndarray
+    boundary_m: shapely.Geometry | None
+
+    def measure(self, sizes_m: Collection[int]) -> dict[int, np.ndarray]:
+        block, seen, canopy = self.block, Region(), Region()
+        for survey_m, patches_m in self.flights:
+            canopy, seen = canopy | (block.region(patches_m) - seen), seen | block.region(survey_m)
+        crowns = block.region(self.crowns_m)
+        shade = canopy | crowns
+        seen |= shade  # a crown that overhangs the survey's edge was seen too
+        regions = [seen, canopy, crowns, seen - (shade | block.region(self.closed_m))]
+        if self.boundary_m is not None:
+            site = block.region(np.array([self.boundary_m]))
+            regions = [each & site for each in regions]
+        plots_m2 = np.dstack([block.areas_m2(each) for each in regions])
+        return {size_m: _in_cells(block, plots_m2, size_m) for size_m in sizes_m}
 
 
 def _blocks(survey_m: shapely.Geometry) -> list[Block]:
@@ -117,16 +142,6 @@ def _blocks(survey_m: shapely.Geometry) -> list[Block]:
     corners = {each for span in spans for each in product(*map(range, span[:2], span[2:] + 1))}
     lines = int(np.clip(LINES_IN_ALL // len(corners), *LINES_A_PLOT))
     return [Block(BLOCK_M * np.array(corner, float), lines) for corner in sorted(corners)]
-
-
-def _newest_canopy(store: Store, block: Block, surveys: list[Row]) -> tuple[Region, Region]:
-    """The ground that any of them saw, and the canopy on it."""
-    flight_ids, patches_m = store.shapes_near("canopy", block.box_m, "flight_id")
-    seen, canopy = Region(), Region()
-    for survey in surveys:
-        own = block.region(patches_m[flight_ids == survey["flight_id"]])
-        canopy, seen = canopy | (own - seen), seen | block.region(shapes_of([survey]))
-    return seen, canopy
 
 
 def _own_trees(block: Block, crowns_m: np.ndarray, boundary_m: shapely.Geometry | None) -> np.ndarray:
