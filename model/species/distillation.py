@@ -12,17 +12,14 @@ from treescout.model.species.scenes import Crops
 from treescout.model.species.teacher import GRID, Descriptions
 from treescout.model.treespecvit.network import TreeSpecViT
 
-PAIRS, NEARBY = 4, 300
 STRIDE_PX = 32
-_CELLS = np.eye(GRID**2, dtype=np.float32).reshape(-1, GRID, GRID)
-SHARPNESS = 10.0  # cosines are multiplied by this before a softmax
-SAME_TREE = 0.4  # of the neighbours that a crop should have; the teacher chooses the others
+CELLS = np.eye(GRID**2, dtype=np.float32).reshape(GRID, GRID, -1)
 SETTLED = 0.12  # of the steps
-PARTS_WEIGHT, NEIGHBOURS_WEIGHT, GROUND_WEIGHT = 0.7, 0.15, 3.0
+PARTS_WEIGHT, GROUND_WEIGHT = 0.5, 1.5
 
 
-class ViewPairs:
-    """Draws four trees in two views each: from two frames if there are two, and turned, trimmed and relit."""
+class DistillationSamples:
+    """Draws a crop, turned, trimmed and relit, with what the teacher sees in it and in the other views of its tree."""
 
     def __init__(self, crops: Crops, descriptions: Descriptions, side_px: int) -> None:
         self._crops, self._descriptions, self._side_px = crops, descriptions, side_px
@@ -31,24 +28,19 @@ class ViewPairs:
             self._views[tree].append(index)
 
     def __call__(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        count, wholes = len(self._crops.trees), self._descriptions.whole
-        # Neighbours in the list are of one set, so they can be told apart only by the trees themselves.
-        firsts = (rng.integers(count) + rng.integers(NEARBY, size=PAIRS)) % count
-        siblings = [self._views[self._crops.trees[first]] for first in firsts]
-        chosen = [each for first, views in zip(firsts, siblings, strict=True) for each in (first, rng.choice(views))]
-        images, parts = [], []
-        for index, heading in ((index, another_heading(rng)) for index in chosen):
-            images.append(another_view(self._crops.images[index], heading, self._side_px, rng))
-            shares = np.array([warped(cell, heading, self._side_px // STRIDE_PX) for cell in _CELLS])
-            parts.append(np.tensordot(shares, self._descriptions.parts[index].reshape(len(_CELLS), -1), (0, 0)))
-        # What the views share is the tree; what they do not is the teacher's noise.
-        shared = np.repeat([wholes[views].mean(axis=0, dtype=np.float32) for views in siblings], 2, axis=0)
+        index, heading, wholes = (
+            int(rng.integers(len(self._crops.trees))),
+            another_heading(rng),
+            self._descriptions.whole,
+        )
+        shares = warped(CELLS, heading, self._side_px // STRIDE_PX)  # of the teacher's cells, in each of the network's
+        # What the views share is the tree. A contrastive loss on them learns each picture's blur and exposure instead.
+        shared = wholes[self._views[self._crops.trees[index]]].mean(axis=0, dtype=np.float32)
         return {
-            "image": np.stack(images),
-            "whole": wholes[chosen] + shared,
-            "parts": np.stack(parts),
-            "tree": self._crops.trees[chosen],
-            "kind": self._crops.kinds[chosen],
+            "image": another_view(self._crops.images[index], heading, self._side_px, rng),
+            "whole": wholes[index] + shared,
+            "parts": shares @ self._descriptions.parts[index].reshape(GRID**2, -1).astype(np.float32),
+            "kind": self._crops.kinds[index],
         }
 
 
@@ -56,7 +48,8 @@ class DistillationLoss(nn.Module):
     def __init__(self, network: TreeSpecViT, descriptions: Descriptions) -> None:
         super().__init__()
         self.network = network
-        self.to_whole = nn.Linear(network.embedding_size, descriptions.whole.shape[-1])
+        sizes = network.embedding_size, max(descriptions.whole.shape[-1], network.embedding_size)
+        self.to_whole = nn.Parameter(nn.init.orthogonal_(torch.empty(sizes)))
         self.to_parts = nn.Linear(network.neck_channels, descriptions.parts.shape[-1])
 
     def settle(self, done: float) -> None:
@@ -66,23 +59,18 @@ class DistillationLoss(nn.Module):
             for module in (self.network.bsm, self.network.get_submodule("backbone.early"), *wide):
                 module.requires_grad_(False).eval()
 
-    def forward(self, pairs: dict[str, Tensor]) -> Tensor:
-        batch = {name: each.flatten(0, 1) for name, each in pairs.items()}
+    def forward(self, batch: dict[str, Tensor]) -> Tensor:
         features = self.network.features(batch["image"])
-        embeddings = self.network.glf(features)
-        whole = 1 - F.cosine_similarity(self.to_whole(embeddings), batch["whole"]).mean()
+        embeddings = F.normalize(self.network.glf(features))
+        # Only turned, since a free matrix would leave the embedding's own cosines, which `unknown` goes by, to chance.
+        turned = embeddings @ _orthonormal_rows(self.to_whole)[:, : batch["whole"].shape[1]]
+        whole = 1 - (turned * F.normalize(batch["whole"])).sum(dim=1).mean()
         parts = 1 - F.cosine_similarity(self.to_parts(features.permute(0, 2, 3, 1)), batch["parts"], dim=3).mean()
-
-        # Those two leave the embedding's own cosines free, which `unknown` and the review page go by.
-        cosines, itself = _cosines(embeddings), torch.eye(len(embeddings), dtype=torch.bool, device=embeddings.device)
-        same = batch["tree"][:, None] == batch["tree"]
-        alike = (SHARPNESS * _cosines(batch["whole"])).masked_fill(same, -1e4).softmax(dim=1) * ~itself
-        targets = SAME_TREE * F.normalize((same & ~itself).float(), p=1) + (1 - SAME_TREE) * alike
-        neighbours = F.cross_entropy((SHARPNESS * cosines).masked_fill(itself, -1e4), targets)
-        opposed = batch["kind"][:, None] * batch["kind"] < 0
-        ground = (cosines.relu() * opposed).amax(dim=1).square().mean()
-        return whole + PARTS_WEIGHT * parts + NEIGHBOURS_WEIGHT * neighbours + GROUND_WEIGHT * ground
+        opposed = batch["kind"][:, None] * batch["kind"] < 0  # a crown and a patch of ground
+        ground = ((embeddings @ embeddings.T).relu() * opposed).amax(dim=1).square().mean()
+        return whole + PARTS_WEIGHT * parts + GROUND_WEIGHT * ground
 
 
-def _cosines(vectors: Tensor) -> Tensor:
-    return F.normalize(vectors) @ F.normalize(vectors).T
+def _orthonormal_rows(matrix: Tensor) -> Tensor:
+    factor = torch.linalg.cholesky(matrix @ matrix.T + 1e-4 * torch.eye(len(matrix), device=matrix.device))
+    return torch.linalg.solve_triangular(factor, matrix, upper=False)

@@ -20,7 +20,8 @@ from treescout.model.trunk import Normalise
 
 BATCH, CHUNK = 16, 256
 GRID = 4
-COLOUR_SHARE = 0.35  # its variance, against that of the teacher's features
+WHITENING = 0.3
+COLOUR_SHARE = 0.12  # its variance, against that of the teacher's features
 SAMPLED = 4000  # crops, from which the mean and spread of the features are taken
 
 
@@ -45,7 +46,15 @@ def describe(name: str, side_px: int, crops: np.ndarray, folder: Path, progress:
     found = np.concatenate(chunks)
     parts = found[:, 1:].reshape(len(found), GRID, GRID, -1)
     whole = _standardised(np.hstack([found[:, 0], parts.mean(axis=(1, 2))]))
-    return Descriptions(with_colour(whole, crops), _standardised(parts))
+    return Descriptions(with_colour(evened(whole), crops), _standardised(parts))
+
+
+def evened(features: np.ndarray) -> np.ndarray:
+    """Partly whitened, since the strongest components say more of the camera and the place than of the tree."""
+    wide = features.astype(np.float32)
+    variances, axes = np.linalg.eigh(wide.T @ wide / len(wide))
+    wide = wide @ (axes / (variances + variances.mean()) ** WHITENING)
+    return (wide / wide.std()).astype(np.float16)
 
 
 def with_colour(features: np.ndarray, crops: np.ndarray) -> np.ndarray:

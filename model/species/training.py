@@ -19,7 +19,7 @@ from treescout.edge.views import mean_of_views
 from treescout.model.fitting import fit
 from treescout.model.parts import inherited_licence, read_part
 from treescout.model.recipes import Distillation, TreeSpecViTRecipe
-from treescout.model.species.distillation import DistillationLoss, ViewPairs
+from treescout.model.species.distillation import DistillationLoss, DistillationSamples
 from treescout.model.species.finetuning import fine_tune, outputs
 from treescout.model.species.labels import TEST, VALIDATION, LabelledCrops, read_labelled
 from treescout.model.species.scenes import Crops, Scene, cut_lessons
@@ -42,8 +42,11 @@ def train_treespecvit(
     labelled, parts = read_labelled(recipe, data), None
     if plan := recipe.distil:
         crops, descriptions = prepare_lessons(plan, scenes, recipe.input_px, out / "teacher", progress)
-        loss, pairs = DistillationLoss(network, descriptions), ViewPairs(crops, descriptions, recipe.input_px)
-        fit(loss, pairs, recipe.schedule, out, progress, before_step=loss.settle)
+        loss, samples = (
+            DistillationLoss(network, descriptions),
+            DistillationSamples(crops, descriptions, recipe.input_px),
+        )
+        fit(loss, samples, recipe.schedule, out, progress, before_step=loss.settle)
         credits = [*(each.cited() for each in plan.data), plan.teacher, *credits]
     else:
         labelled.claim(out)
