@@ -80,7 +80,7 @@ def _render(analysis: Analysis, squares_m: np.ndarray, mosaics: list[Mosaic], ti
 
 def _figures(coupling: Coupling) -> dict[str, str]:
     return {
-        "Surveyed": f"{coupling.surveyed_m2 / 1e4:,.1f} ha",
+        "Surveyed": f"{coupling.surveyed_m2 / 1e4:,.2f} ha",
         "Canopy cover": f"{coupling.canopy_m2 / coupling.surveyed_m2:.0%}",
         "Crown cover": f"{coupling.crown_m2 / coupling.surveyed_m2:.0%}",
         "Trees": f"{coupling.trees:,}",

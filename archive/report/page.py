@@ -73,7 +73,7 @@ def render_report(store: Store, title: str) -> bytes:
         "Species": f"{sum(row['species'] != UNKNOWN for row in species):,}",
         "Named": f"{np.mean([row['species'] != UNKNOWN for row in trees] or 0):.0%}",
         "Canopy cover": f"{cells.canopy_m2.sum() / vegetation.survey_m.area:.0%}",
-        "Surveyed": f"{vegetation.survey_m.area / 1e4:,.1f} ha",
+        "Surveyed": f"{vegetation.survey_m.area / 1e4:,.2f} ha",
         "Median crown": f"{np.median(widths_m):.1f} m" if widths_m else "\N{EN DASH}",
     }
     return render(

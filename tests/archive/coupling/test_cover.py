@@ -46,7 +46,7 @@ def test_cover_sums_to_the_canopy_and_the_standing_crowns(mapped, tmp_path):
     assert grid["surveyed_m2"].sum() == pytest.approx(survey_m.area, rel=1e-4)
     for column, name in (("canopy_cover", "canopy"), ("crown_cover", "trees")):
         assert total(grid, column) == pytest.approx(
-            shapely.union_all(read_layer(mapped, name)["geometry"]).area, rel=1e-3
+            shapely.union_all(read_layer(mapped, name)["geometry"]).area, rel=1e-4
         )
     assert shapely.area(grid["geometry"]) == pytest.approx(25**2)
     assert np.isnan(grid["activity"]).all()
