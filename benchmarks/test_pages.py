@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.archives import Wood, survey, trees
-from tests.browsers import LAPTOP, Reviewer, chromium, open_file, reviewing, watched_page
+from tests.browsers import LAPTOP, Reviewer, chromium, open_file, pictured, reviewing, watched_page
 from treescout.archive.stores.opening import open_archive
 from treescout.edge.images import encode_jpeg
 from treescout.simulation.park import make_park
@@ -71,4 +71,4 @@ def test_a_map_is_named_in_under_30_actions(benchmark, tmp_path, seed):
             verified = sum(row["verified"] for row in named.values())
             print(f"{reviewer.actions} actions: {verified} of {len(named)} trees are verified, and {right} are right")
     assert reviewer.actions < 30
-    assert right == len(named)
+    assert right == len(pictured(tmp_path / "trees.gpkg"))

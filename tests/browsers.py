@@ -8,6 +8,9 @@ from threading import Event
 
 import pytest
 
+from tests.archives import trees
+from treescout.archive.inventory import best_crops
+from treescout.archive.stores.opening import open_archive
 from treescout.workflows import review
 
 LAPTOP, PHONE = {"width": 1366, "height": 768}, {"width": 390, "height": 844}
@@ -66,6 +69,13 @@ def reviewing(archive, **options):
         finally:
             stop.set()
         served.result()
+
+
+def pictured(archive):
+    """By ID: the trees of which a crop is stored."""
+    with open_archive(archive) as store:
+        rows = trees(archive)
+        return {tree_id: rows[tree_id] for tree_id, _ in best_crops(store, rows)}
 
 
 class Reviewer:

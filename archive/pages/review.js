@@ -92,7 +92,8 @@ function showGroup() {
   byId("group").hidden = !own;
   if (!own) {
     byId("heading").textContent = list === "named" ? "No tree is verified yet" : "No tree is left to name";
-    byId("about").textContent = "";
+    const rest = list === "named" ? 0 : state.totals.trees - state.totals.verified;
+    byId("about").textContent = rest ? `The archive has no picture of ${count(rest, "tree")}. Name those in QGIS, or with \`treescout archive edit\`.` : "";
     byId("tiles").replaceChildren();
     return;
   }

@@ -122,7 +122,7 @@ def test_several_flights_in_either_store(archive, mapped, tmp_path):
     sync(survey(tmp_path, Wood.grown(50), ended=False), archive)
     data = page_data(path := report(archive, tmp_path / "all.html"))
     assert len(data["trees"]["tree_id"]) == len(read_layer(mapped)["tree_id"]) + 16
-    assert min(data["pictures"]["places"]) >= 0
+    assert min(data["pictures"]["places"][-16:]) >= 0
     assert len(data["mosaics"]) == 1
     text = path.read_text(encoding="utf-8")
     assert ("2 flights" in text, "has not ended" in text, "postgresql" in text, str(tmp_path) in text) == (

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.archives import Wood, survey, trees
-from tests.browsers import PHONE, open_file, overflows
+from tests.browsers import PHONE, open_file, overflows, pictured
 from tests.campuses import table_8, write_site
 from treescout.edge.images import decode_image, resize
 from treescout.workflows import couple, edit_tree, report, sync, trace_tree
@@ -35,7 +35,7 @@ def test_a_click_on_a_crown_shows_its_picture_and_record(page, mapped, tmp_path)
     assert HOSTILE in page.inner_text("#record")
     assert f"{trees(archive)[11]['area_m2']:.1f} m²" in page.inner_text("#record")
     shown = resize(decode_image(page.locator("#portrait").screenshot()), 12, 12).astype(int)
-    crops = {tree: resize(decode_image(trace_tree(archive, tree).crops[0].jpeg), 12, 12) for tree in range(9, 20)}
+    crops = {tree: resize(decode_image(trace_tree(archive, tree).crops[0].jpeg), 12, 12) for tree in pictured(archive)}
     assert min(crops, key=lambda tree: np.abs(shown - crops[tree]).mean()) == 11
 
     page.fill("#find", "3")

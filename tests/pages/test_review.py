@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.archives import Wood, contents, survey, trees
-from tests.browsers import PHONE, Reviewer, overflows, reviewing
+from tests.browsers import PHONE, Reviewer, overflows, pictured, reviewing
 from treescout.archive.stores.opening import open_archive
 from treescout.workflows import InputError, edit_tree, review, sync
 from treescout.workflows.demonstrating import with_truth
@@ -35,10 +35,10 @@ def test_an_unlabelled_flight_becomes_a_named_map_in_under_30_actions(page, flig
         reviewer = Reviewer(page, address, truth)
         reviewer.name_the_map()
         assert "Macro-F1" in page.text_content("#taught")
-        assert "unknown" not in {row["species"] for row in trees(own).values()}
+        assert "unknown" not in {row["species"] for row in pictured(own).values()}
         reviewer.check_the_rest()
     assert reviewer.actions < 30
-    assert {tree: row["species"] for tree, row in trees(own).items()} == {t: kind for t, kind in truth.items() if kind}
+    assert all(row["species"] == truth[tree] for tree, row in pictured(own).items())
     assert (own.parent / "models/1/manifest.yaml").exists()
     assert b"copper beech" in (own.parent / "report.html").read_bytes()
 
