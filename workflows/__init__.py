@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from treescout.archive.coupling.analysis import Coupling as Coupling
     from treescout.archive.coupling.settings import Activity as Activity
     from treescout.archive.sync import Synced as Synced
+    from treescout.calibration.head import SpeciesScore as SpeciesScore
     from treescout.calibration.head import Taught as Taught
     from treescout.edge.config import Config as Config
     from treescout.edge.errors import InputError as InputError
@@ -59,6 +60,7 @@ _HOMES = {
     "Evaluation": "workflows.evaluating",
     "Finding": "workflows.findings",
     "InputError": "edge.errors",
+    "SpeciesScore": "calibration.head",
     "StoppedError": "edge.errors",
     "Summary": "workflows.summary",
     "Survey": "simulation.flight",
