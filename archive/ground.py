@@ -6,8 +6,8 @@ import numpy as np
 import shapely
 from scipy.spatial import cKDTree
 
-from treescout.edge.ranking import quantile_of_each
 from treescout.edge.camera import Perspective, footprint
+from treescout.edge.ranking import quantile_of_each
 
 CELL_M = 4.0
 LOW_QUANTILE = 0.15

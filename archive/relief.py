@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from treescout.edge.ranking import quantile_of_each
 from treescout.archive.stereo import HeightMap
 from treescout.edge.frame import Sighting
+from treescout.edge.ranking import quantile_of_each
 
 RINGS = np.array([0.1, 0.25, 0.45, 0.65, 0.85])  # fractions of the way from a crown's centre to its outline
 MIN_MATCHED = 0.4

@@ -140,8 +140,8 @@ def _write_report(out: Path) -> list[str]:
 
     try:
         report(out)
-    except InputError as error:
-        return [f"There is no report: {error}."]
+    except Exception as error:  # noqa: BLE001, since a resumed run would only meet it again
+        return [f"There is no report: {str(error) or type(error).__name__}."]
     return []
 
 

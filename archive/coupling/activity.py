@@ -44,7 +44,7 @@ def _strongest(features: Features, xy_m: np.ndarray) -> np.ndarray:
     """It must not matter into how many pieces a road is cut. People cross a square, but keep to a lake's shore."""
     pull, decay_m = np.zeros(len(xy_m)), features.decay_m
     for weight in np.unique(features.weights[features.weights > 0]):
-        shapes_m = features.shapes_m[features.weights == weight]
+        shapes_m = shapely.make_valid(features.shapes_m[features.weights == weight])
         points_m = shapely.get_coordinates(shapely.segmentize(shapes_m, decay_m / POINTS_A_DECAY))
         apart_m, _ = cKDTree(points_m).query(xy_m, 1, NEARLY, distance_upper_bound=REACH_DECAYS * decay_m, workers=-1)
         if features.plantable and len(squares_m := shapes_m[shapely.area(shapes_m) > 0]):
@@ -55,7 +55,8 @@ def _strongest(features: Features, xy_m: np.ndarray) -> np.ndarray:
 
 def _summed(features: Features, xy_m: np.ndarray) -> np.ndarray:
     """Functions draw more people where several are together. Each is taken as a disc of its own area."""
-    shapes_m, weights = features.shapes_m[features.weights > 0], features.weights[features.weights > 0]
+    shapes_m, owners = shapely.get_parts(features.shapes_m[features.weights > 0], return_index=True)
+    weights = features.weights[features.weights > 0][owners]
     index, radii_m = (
         cKDTree(shapely.get_coordinates(shapely.centroid(shapes_m))),
         np.sqrt(shapely.area(shapes_m) / np.pi),

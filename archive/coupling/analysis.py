@@ -14,7 +14,7 @@ from treescout.archive.coupling.cover import Cells, measure_vegetation
 from treescout.archive.coupling.features import DECAYS_M, read_extract, read_features
 from treescout.archive.coupling.intervals import Estimate
 from treescout.archive.coupling.models import Fits, Sample, correlate, fit_models
-from treescout.archive.coupling.settings import Activity
+from treescout.archive.coupling.settings import PARTS, Activity
 from treescout.archive.inventory import surveys_newest_first
 from treescout.archive.layer_files import Surroundings
 from treescout.archive.stores.base import Store, shapes_of
@@ -90,7 +90,9 @@ def analyse(store: Store, settings: Activity, folder: Path, progress: Progress) 
     margins_m = (MAX_SITE_M + REACH_DECAYS * decay_m) * np.array([-1, -1, 1, 1])
     around = Surroundings(grid.crs, shapely.total_bounds(shapes_of(surveys)) + margins_m)
     extract = read_extract(folder / settings.openstreetmap, around) if settings.openstreetmap else {}
-    parts = {name: read_features(name, settings.part(name), folder, extract, around) for name in shares}
+    # A part without a weight still has roofs or water, on which nothing can be planted.
+    given = [name for name in PARTS if settings.openstreetmap or settings.part(name).file]
+    parts = {name: read_features(name, settings.part(name), folder, extract, around) for name in given}
     counts = Counts.read(folder / settings.counts, grid, shapes_of(surveys)) if settings.counts else None
     boundary_m = None
     if outline := settings.boundary:
@@ -103,7 +105,7 @@ def analyse(store: Store, settings: Activity, folder: Path, progress: Progress) 
     cells = vegetation.cells[settings.cell_m]
     activity, activity_at, calibration, sample, notes = np.full(len(cells), np.nan), None, None, None, list[str]()
     if shares:
-        index = ActivityIndex(parts, shares, cells.centres_m)
+        index = ActivityIndex({name: parts[name] for name in shares}, shares, cells.centres_m)
         notes = [
             f"The part `{name}` has no feature near the survey, so it adds next to nothing to the index."
             for name, peak in index.peaks.items()

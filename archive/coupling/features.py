@@ -13,6 +13,7 @@ from treescout.archive.layer_files import Layer, Surroundings
 from treescout.edge.errors import InputError
 
 OTHER = "other"
+COAST_STEP_M, OFFSHORE_M = 10.0, 5000.0
 OSM_SUFFIXES = (".osm", ".pbf")
 DECAYS_M: dict[PartName, float] = {"roads": 20, "functions": 50, "water": 30}
 
@@ -44,7 +45,7 @@ OSM_CLASSES: dict[PartName, dict[str, float]] = {
         **dict.fromkeys(("garage", "garages", "shed", "roof", "carport", "greenhouse", "service"), 0.0),
         OTHER: 0.4,
     },
-    "water": {"stream": 0.5, OTHER: 1.0},
+    "water": {"stream": 0.5, "sea": 0.0, OTHER: 1.0},
 }
 
 
@@ -73,6 +74,20 @@ def read_extract(path: Path, around: Surroundings) -> dict[str, Layer]:
     return layers
 
 
+def sea_beside(coasts_m: list[shapely.Geometry]) -> shapely.Geometry:
+    """OpenStreetMap draws a coast with the sea on its right, and an extract may end it anywhere."""
+    xy_m, line = shapely.get_coordinates(
+        shapely.segmentize(shapely.get_parts(coasts_m), COAST_STEP_M), return_index=True
+    )
+    steps_m = np.diff(xy_m, axis=0)
+    along = (np.diff(line) == 0) & steps_m.any(axis=1)
+    middles_m, right_m = (xy_m[:-1] + steps_m / 2)[along], steps_m[along, ::-1] * (0.01, -0.01)
+    wet, dry = shapely.points(middles_m + right_m), shapely.points(middles_m - right_m)
+    sites = shapely.multipoints(np.append(wet, dry))
+    cells = shapely.get_parts(shapely.voronoi_polygons(sites, extend_to=sites.envelope.buffer(OFFSHORE_M)))
+    return shapely.union_all(cells[shapely.STRtree(cells).query(wet, "within")[1]])
+
+
 def read_features(
     name: PartName, part: Part, folder: Path, extract: dict[str, Layer], around: Surroundings
 ) -> Features:
@@ -83,6 +98,8 @@ def read_features(
         classes = layer.texts(part.class_column) if part.class_column else [OTHER] * len(shapes_m)
     else:
         found = list(_tagged(extract, OSM_KEYS[name]))
+        if coasts_m := [shape for shape, kind in found if kind == "coastline"]:
+            found.append((sea_beside(coasts_m), "sea"))
         shapes_m, classes = np.array([shape for shape, _ in found], object), [kind for _, kind in found]
         table = OSM_CLASSES[name] | part.classes
 

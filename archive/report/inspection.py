@@ -61,7 +61,7 @@ def inspect_survey(store: Store, frames: list[StoredFrame]) -> Inspection:
     gaps_m = shapely.get_parts(meant_m - survey_m)
     gaps_m = gaps_m[shapely.area(gaps_m) >= MIN_GAP_M2]
 
-    checks, blurred = [_coverage(gaps_m, survey_m)], list[StoredFrame]()
+    checks, blurred = [_coverage(gaps_m, survey_m, meant_m if photographs else None)], list[StoredFrame]()
     if photographs:
         measured = [(frame, sharpness(image)) for frame in photographs if (image := frame.thumbnail(store)) is not None]
         blurred = [frame for frame, value in measured if value < MIN_SHARPNESS]
@@ -105,8 +105,14 @@ def _meant_m(survey_m: shapely.Geometry, photographs: list[StoredFrame]) -> shap
     return closed_m & shapely.multipoints(shapely.centroid(outlines_m)).convex_hull.buffer(side_m / 10)
 
 
-def _coverage(gaps_m: np.ndarray, survey_m: shapely.Geometry) -> Check:
+def _coverage(gaps_m: np.ndarray, survey_m: shapely.Geometry, meant_m: shapely.Geometry | None) -> Check:
     if not len(gaps_m):
+        # A gap of several strips cannot be told from the ground between two sites.
+        if meant_m and (pieces := (shapely.area(shapely.get_parts(survey_m | meant_m)) >= MIN_GAP_M2).sum()) > 1:
+            finding = (
+                f"The survey is in {pieces} pieces. If the ground between them was meant to be seen, fly it again."
+            )
+            return Check("Coverage", "warn", finding)
         return Check("Coverage", "ok", f"No gaps in {survey_m.area / 1e4:,.2f} ha.")
     area_m2 = shapely.area(gaps_m).sum()
     share = area_m2 / (area_m2 + survey_m.area)

@@ -39,8 +39,9 @@ def reject_trees(store: Store, tree_ids: list[int]) -> Change:
     store.delete("trees", "tree_id", tree_ids)
 
     def take_back(store: Store) -> None:
+        width = max(map(len, [*rows, *store.query("SELECT * FROM trees LIMIT 1")]), default=0)  # with any new column
         for row in rows:
-            store.query(f"INSERT INTO trees VALUES ({', '.join('?' * len(row))})", row)
+            store.query(f"INSERT INTO trees VALUES ({', '.join('?' * width)})", [*row, *[None] * (width - len(row))])
         Ledger(store).refresh(tree_ids)
 
     return Change(f"Marked {_trees(tree_ids)} as not a tree.", tree_ids, take_back)

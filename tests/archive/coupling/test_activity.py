@@ -8,7 +8,9 @@ import shapely
 from tests.archives import Wood, survey
 from tests.campuses import TABLE_8, lonlat, table_8, write_features, write_site
 from tests.rasters import NORTH_M, WEST_M, read_layer, write_geotiff
+from treescout.archive.coupling.activity import ActivityIndex
 from treescout.archive.coupling.counts import read_counts
+from treescout.archive.coupling.features import Features, sea_beside
 from treescout.workflows import InputError, couple, sync
 
 ROAD = shapely.LineString([(-50, 100), (250, 100)])
@@ -190,3 +192,25 @@ def test_bad_input_names_its_cause_and_writes_nothing(campus, tmp_path, file, ol
     with pytest.raises(InputError, match=cause):
         couple(campus, tmp_path / "out", activity=activity)
     assert not (tmp_path / "out").exists()
+
+
+def test_the_sea_is_on_the_right_of_a_coast():
+    sea_m = sea_beside(
+        [shapely.LineString([(0, 0), (0, 100), (0, 100), (60, 100)]), shapely.LineString([(60, 100), (60, 300)])]
+    )
+    assert (
+        shapely.contains_xy(sea_m, [3, 900, 63, -3, 57, 30], [50, 50, 200, 50, 200, 103]).tolist()
+        == [True] * 3 + [False] * 3
+    )
+
+
+def test_features_count_alike_however_they_are_drawn():
+    places_m, halls_m = np.array([(0.0, 0), (100, 0), (200, 0)]), shapely.buffer(shapely.points([(0, 0), (200, 0)]), 9)
+    road_m, stub_m = shapely.LineString([(0, -50), (0, 50)]), shapely.LineString([(0, 5), (0, 5)])
+
+    def index(name, *shapes_m):
+        features = Features(np.array(shapes_m, object), np.ones(len(shapes_m)), 30, plantable=False)
+        return ActivityIndex({name: features}, {name: 1}, places_m).of_cells
+
+    assert index("functions", shapely.multipolygons(halls_m)) == pytest.approx(index("functions", *halls_m))
+    assert index("roads", road_m, stub_m) == pytest.approx(index("roads", road_m))
