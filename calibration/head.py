@@ -16,11 +16,12 @@ from treescout.edge.views import mean_of_views
 FOLDS = 5
 SHRINKAGES = (0.1, 0.3, 0.6, 0.85, 0.97)
 TEMPERATURES = np.geomspace(0.02, 200, 41)  # as multiples of the logits' spread
+LEAST_CHANCE = 1e-30  # a species that a fold lacks has none
 MAX_EXEMPLARS = 64  # of one species
 STRANGE_SHARE = 0.05  # of the known trees, which are less like the others than `min_likeness`
 MIN_PRECISION = 0.85  # of each species, among the trees that are given its name
 MIN_CONFIDENCE = 0.5
-PROOF_SHARE, PROOF_TREES = 0.25, 10  # a species must be rightly named in this share of its trees, or in this many
+PROOF_SHARE, PROOF_TREES = 0.25, 20  # a species must be rightly named in this share of its trees, or in this many
 PRIOR_TREES = 2  # the weight of the confidence itself, beside the trees on which its precision is measured
 ENOUGH_TREES, GOOD_F1 = 10, 0.8
 REGION_KM = 50.0
@@ -159,7 +160,7 @@ def _exemplars(trees: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def _most_honest(trial: _Trial) -> tuple[int, float]:
-    """The shrinkage and temperature with the best Brier score.
+    """The shrinkage and temperature with the least log loss.
 
     As in Platt scaling the targets are softened, so that a few trees that are all right do not prove certainty.
     """
@@ -170,7 +171,8 @@ def _most_honest(trial: _Trial) -> tuple[int, float]:
     for shrinkage, logits in enumerate(trial.logits):
         spread = np.median(np.diff(np.sort(logits)[:, -2:])) + 1e-9
         for temperature in spread * TEMPERATURES:
-            scores[shrinkage, float(temperature)] = ((softmax(logits / temperature) - wanted) ** 2).sum()
+            surprise = -np.log(softmax(logits / temperature).clip(min=LEAST_CHANCE))
+            scores[shrinkage, float(temperature)] = (wanted * surprise).sum()
     return min(scores, key=scores.__getitem__)
 
 

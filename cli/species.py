@@ -12,7 +12,7 @@ from treescout.cli.options import Data, EngineOption, Model, Out, PrecisionOptio
 from treescout.cli.tables import show_rows
 
 if TYPE_CHECKING:
-    from treescout.calibration.head import SpeciesScore
+    from treescout.workflows import SpeciesScore
 
 app = typer.Typer()
 

@@ -1,6 +1,7 @@
 """DIIVINE's 88 statistics of a steerable pyramid, whose bands are divisively normalised."""
 
-from itertools import combinations
+from functools import cache
+from itertools import combinations, product
 from math import factorial
 
 import cv2
@@ -14,9 +15,10 @@ SCALES, ORIENTATIONS = 2, 6
 ORDER = ORIENTATIONS - 1
 GAIN = (4**ORDER * factorial(ORDER) ** 2 / (ORIENTATIONS * factorial(2 * ORDER))) ** 0.5
 QUIET = 1e-4  # a variance, in grey levels squared, that is only rounding
-STRIP_PX = 1 << 15  # pixels at a time, so that their neighbourhoods stay in the cache
-COVARIANCE_STRIPS = 8
-WINDOW, WINDOW_SIGMA, STEADYING = (15, 15), 1.5, (0.03 * 255) ** 2
+STRIP_PX = 1 << 14  # pixels at a time, so that their neighbourhoods stay in the cache
+COVARIANCE_STRIPS = 16
+PLANES = 16  # with zeros after those that are used, since BLAS is twice as fast on 16 as on 15
+WINDOW, WINDOW_SIGMA, STEADYING = (11, 11), 1.5, (0.03 * 255) ** 2  # the rest of its 15 x 15 is under 0.1%
 MAX_LAG_PX = 25
 
 
@@ -66,21 +68,25 @@ def steerable_pyramid(grey: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
 def normalised(bands: np.ndarray, parents: list[np.ndarray] | None) -> np.ndarray:
     """Each coefficient over the size of its neighbourhood: 3 x 3 in its band, the other bands, and its parent."""
     rows, columns = bands.shape[1:]
-    height, result = max(STRIP_PX // columns, 1), np.empty_like(bands)
+    height, result, count = np.clip(STRIP_PX // columns, 1, rows), np.empty_like(bands), 8 + len(bands) + bool(parents)
     tops = range(0, rows, height)
+    sampled = tops[:: 1 + len(tops) // COVARIANCE_STRIPS]
+    room = np.zeros((PLANES, height, columns), np.float32)
     for number, band in enumerate(bands):
         padded = cv2.copyMakeBorder(band, 1, 1, 1, 1, cv2.BORDER_WRAP)
-        planes = [padded[down : down + rows, across : across + columns] for down, across in np.ndindex(3, 3)]
+        planes = [padded[down : down + rows, across : across + columns] for down, across in product(range(3), repeat=2)]
         planes += [other for at, other in enumerate(bands) if at != number] + ([parents[number]] if parents else [])
-        sample = np.hstack([_strip(planes, top, height) for top in tops[:: 1 + len(tops) // COVARIANCE_STRIPS]])
-        covariance = (sample @ sample.T).astype(float) / sample.shape[1]
+        products, pixels = np.zeros((PLANES, PLANES)), 0
+        for top in sampled:
+            strip = _strip(planes, top, room)
+            products, pixels = products + strip @ strip.T, pixels + strip.shape[1]
         # Neighbours in so narrow a band are nearly collinear, and a flat image has no variance at all.
-        steady = covariance + (QUIET + 1e-4 * covariance.trace() / len(planes)) * np.eye(len(planes))
-        whitening = np.linalg.inv(np.linalg.cholesky(steady * len(planes))).astype(np.float32)
+        steady = products / pixels + (QUIET + 1e-4 * products.trace() / pixels / count) * np.eye(PLANES)
+        whitening = np.linalg.inv(np.linalg.cholesky(steady * count)).astype(np.float32)
         for top in tops:
-            white = whitening @ (sample if len(tops) == 1 else _strip(planes, top, height))
+            white = whitening @ (strip if len(tops) == 1 else _strip(planes, top, room))
             size = np.sqrt(np.einsum("ij,ij->j", white, white) + QUIET).reshape(-1, columns)
-            result[number, top : top + height] = band[top : top + height] / size
+            np.divide(band[top : top + height], size, out=result[number, top : top + height])
     return result
 
 
@@ -88,12 +94,19 @@ def spatial_correlation(band: np.ndarray) -> np.ndarray:
     """A cubic in the distance, fitted to the correlation at each chessboard distance; and the fit's error."""
     reach = min(MAX_LAG_PX, min(band.shape) // 2 - 1)
     lags = np.arange(-reach, reach + 1)
-    sums = fft.irfft2(np.abs(fft.rfft2(band)) ** 2)[np.ix_(lags, lags)]
+    terms = fft.rfft2(band)
+    sums = fft.irfft(fft.ifft(terms * terms.conj(), axis=0)[lags])[:, lags]
     ring = np.maximum.outer(np.abs(lags), np.abs(lags)).ravel()
     correlation = (np.bincount(ring, sums.ravel()) / np.bincount(ring))[1:] / (sums[reach, reach] + QUIET)
+    powers, solver = _cubic_in(reach)
+    cubic = solver @ correlation
+    return np.append(cubic, np.sqrt(np.mean((powers @ cubic - correlation) ** 2)))
+
+
+@cache
+def _cubic_in(reach: int) -> tuple[np.ndarray, np.ndarray]:
     powers = np.vander(np.arange(1, reach + 1), 4)
-    terms = np.linalg.lstsq(powers, correlation, rcond=None)[0]
-    return np.append(terms, np.sqrt(np.mean((powers @ terms - correlation) ** 2)))
+    return powers, np.linalg.pinv(powers)
 
 
 class _Local:
@@ -106,7 +119,7 @@ class _Local:
     def correlation(self, other: "_Local") -> float:
         """The structure term of SSIM, over the image."""
         shared = _smooth(self.band * other.band) - self.mean * other.mean
-        return float(((shared + STEADYING / 2) / (self.spread * other.spread + STEADYING / 2)).mean())
+        return cv2.mean((shared + STEADYING / 2) / (self.spread * other.spread + STEADYING / 2))[0]
 
 
 def _smooth(band: np.ndarray) -> np.ndarray:
@@ -123,5 +136,9 @@ def _lower_half(terms: np.ndarray) -> np.ndarray:
     return np.vstack([terms[: (rows + 1) // 2, :columns], terms[-(rows // 2) :, :columns]])
 
 
-def _strip(planes: list[np.ndarray], top: int, height: int) -> np.ndarray:
-    return np.stack([plane[top : top + height] for plane in planes]).reshape(len(planes), -1)
+def _strip(planes: list[np.ndarray], top: int, room: np.ndarray) -> np.ndarray:
+    """Planes x pixels, for as many rows from `top` as `room` holds."""
+    room = room[:, : len(planes[0]) - top]
+    for own, plane in zip(room, planes, strict=False):
+        own[:] = plane[top : top + len(own)]
+    return room.reshape(len(room), -1)

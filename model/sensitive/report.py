@@ -20,7 +20,8 @@ HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Sensitive 
 <style>
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2620; max-width: 68rem; margin: auto; padding: 1rem }
 h2 { margin-top: 2.5rem; border-bottom: 2px solid #2f7d4f } h3 { overflow-wrap: anywhere }
-.table { overflow-x: auto } table { border-collapse: collapse } th { text-align: left }
+.table { overflow-x: auto } table { border-collapse: collapse; font-size: .9rem }
+th { text-align: left }
 td, th { padding: .2rem .9rem .2rem 0; border-bottom: 1px solid #dde3df; vertical-align: top }
 .pair { display: grid; gap: 1rem 2rem; grid-template-columns: repeat(auto-fit, minmax(min(24rem, 100%), 1fr)) }
 figure { margin: 0 } img { max-width: 100% } figcaption { font-size: .9rem; color: #55625a }
@@ -76,14 +77,14 @@ def _subset(result: SpeciesResult, own: np.ndarray, features: np.ndarray) -> str
     for feature in result.features:
         values = features[:, NAMES.index(feature)]
         above = np.mean(values[~own] < np.median(values[own]))
-        typical = f"above {above:.0%}" if above >= 0.5 else f"below {1 - above:.0%}"
-        rows.append((feature, MEANINGS[feature], f"{typical} of the others"))
+        typical = f"above\xa0{above:.0%}" if above >= 0.5 else f"below\xa0{1 - above:.0%}"
+        rows.append((f"{MEANINGS[feature]} ({feature})", typical))
     repeats = ", ".join(f"{each['f1']:.2f}" for each in result.repeats)
-    return _table(("Feature", "Measures", "Its middle tree is"), rows) + _text(
-        f"F1 on the test trees, in each repeat: {repeats}."
-        if repeats
-        else "None of its trees could be kept for a test."
+    weak = result.by_count[len(result.features) - 1]["f1"] < ENOUGH_F1
+    verdict = "These describe it only weakly: many other trees fit them too. " * weak + (
+        f"F1 on the test trees, in each repeat: {repeats}." if repeats else "None of its trees could be tested."
     )
+    return _table(("Feature", "Its middle tree, among the others"), rows) + _text(verdict)
 
 
 def _method(result: Sensitivity) -> Iterator[str]:
