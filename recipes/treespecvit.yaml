@@ -4,7 +4,7 @@ network: treespecvit
 licence: CC-BY-NC-4.0  # because of Bonn's labels
 architecture: {variant: lite}
 input_px: 96
-schedule: {steps: 3000, batch: 64, learning_rate: 0.002, optimiser: muon}
+schedule: {steps: 4600, batch: 64, learning_rate: 0.002, optimiser: muon}
 distil:
   teacher: {name: facebook/dinov2-small, licence: Apache-2.0, credit: Meta AI}
   teacher_px: 112

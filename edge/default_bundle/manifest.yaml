@@ -44,6 +44,12 @@ finder:
 treespecvit:
   licence: CC-BY-NC-4.0
   trained_on:
+  - name: flights/brighton-beach
+    licence: BSD-2-Clause
+    credit: Piero Toffanin
+  - name: flights/garfield-park
+    licence: CC0-1.0
+    credit: OpenDroneMap
   - name: crowns/bonn-urban
     licence: CC-BY-NC-4.0
     credit: City of Bonn imagery, labelled by Hackathon-Bonn participants
@@ -53,6 +59,9 @@ treespecvit:
   - name: crowns/neon-yellowstone
     licence: CC-BY-4.0
     credit: NEON imagery, labelled by the Weecology lab
+  - name: crowns/oil-palm
+    licence: CC-BY-4.0
+    credit: Roboflow's palm tree detection v2, by seipppp
   - name: crowns/planted-forest
     licence: MIT
     credit: Wang et al. 2025
@@ -72,7 +81,7 @@ treespecvit:
   crop_margin: 0.0
   crop_gsd_m: 0.05
   embedding_size: 384
-  backbone_id: baef12f84249d736
+  backbone_id: cf690a641c7db982
 head:
   licence: CC-BY-NC-4.0
   trained_on:
@@ -80,11 +89,11 @@ head:
     licence: CC-BY-4.0
     credit: IDTReeS 2020 competition; NEON field crews
   accuracy:
-    held-out macro-F1: 0.377
-    held-out calibration error: 0.057
-    held-out share named: 0.296
-    held-out precision when named: 0.906
-  backbone_id: baef12f84249d736
+    held-out macro-F1: 0.366
+    held-out calibration error: 0.069
+    held-out share named: 0.289
+    held-out precision when named: 0.877
+  backbone_id: cf690a641c7db982
   species:
   - Acer rubrum L.
   - Amelanchier laevis Wiegand
@@ -94,17 +103,17 @@ head:
   - Quercus coccinea
   - Quercus laevis Walter
   - Quercus rubra L.
-  temperature: 3.686
+  temperature: 4.501
   min_confidence:
   - 1.0
   - 1.0
   - 1.0
   - 0.5
+  - 0.51
   - 1.0
   - 1.0
-  - 0.91
   - 1.0
-  min_likeness: 0.7156
+  min_likeness: 0.6586
   regions:
   - name: Mountain Lake, Virginia
     lat: 37.395
@@ -127,10 +136,10 @@ gates:
     - node_conv2d_2
   treespecvit.int8.onnx:
     measure: median cosine to FP32
-    value: 0.9987
+    value: 0.9994
     required: 0.99
     int8_share: 0.965
-    reference_error: 0.1614
+    reference_error: 0.1073
     method: mse ranges, channel equalisation, bias correction
     float_layers: []
 files:
@@ -138,9 +147,9 @@ files:
   finder.fp32.onnx: 43f80cb27e8ba21e5b2db6d2e278a2b20634152767ad9fd8cc8a127b78a6b568
   finder.int8.onnx: 840b4fcfc133f4d43de57055c12054676f48667561d17c1d663df6f863085f1f
   finder.safetensors: 5469042240c66d9acf5a7d03ccf0bbc928456a7d2d0932249748077294230540
-  head.npz: 92ea1f4230322efe04d4f7e510637ad83cc730f6fe46741e984b5842472e0a7f
-  reference.npz: d1dd542c276e8cbcb410d77d36863f3db5762e19117e3fd8bb5d22396b16ff2a
-  treespecvit.fp16.onnx: ce6768cfcbff21979a7d41f51dd9052ab7be6dee567f99dec2d696efbe57913f
-  treespecvit.fp32.onnx: 3f835db54b658b3c266a7a725f06d57814ac34a2ebe40d6ddf8ec94b9868276c
-  treespecvit.int8.onnx: 60d4a20bcf3422f96c69bdbaffb1e68d72a9473bc869f30e14c8ccedeb1a7701
-  treespecvit.safetensors: baef12f84249d736cad58d6069d588d6d3e439070ae3604f1c508a0f7b8f4a9d
+  head.npz: ec6d5d3180416b76bff3ff35e6e8679a1754ac6a5a452a3077184218a28e25bd
+  reference.npz: 3f33af5805b3bae52a824f5a2906adcc35270768b13c46b9b2f6657c8b1ee02f
+  treespecvit.fp16.onnx: 70b97e0d6e9ff91219f7fd4c717ff28ce4fa094d0bfce27f502b499f4758dc4e
+  treespecvit.fp32.onnx: 94982b8f9c17de3e4dd8a058c5e98c23b95d61455fe403d3915d6c3973f4f541
+  treespecvit.int8.onnx: f75c41bab8679abd7c0b68d0c85faae5045f2bd05b31c157216502121c4f093a
+  treespecvit.safetensors: cf690a641c7db98210158935a2ce5f67fde748b4ff130762efd7dec1d6044e1d
