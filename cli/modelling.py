@@ -15,6 +15,8 @@ from treescout.cli.tables import show_rows
 app = typer.Typer()
 app.add_typer(species.app)
 
+Gsd = Annotated[float | None, Option(help="Metres a pixel, for COCO images that do not give theirs.")]
+
 
 @app.command()
 def label(recipe: RecipeFile, out: Out, data: Data = None) -> None:
@@ -51,7 +53,7 @@ def evaluate(
     layer: Annotated[str | None, Option(help="Its name, if the file holds several.")] = None,
     area: Annotated[Path | None, Option(metavar="FILE", help="Polygons around what was labelled.")] = None,
     area_layer: Annotated[str | None, Option(help="Their layer, if the file holds several.")] = None,
-    gsd: Annotated[float | None, Option(help="Metres a pixel, for COCO images that do not give theirs.")] = None,
+    gsd: Gsd = None,
     data: Data = None,
     pictures: Annotated[int, Option(min=0, help="The most overlays to draw.")] = 24,
     model: Model = None,
@@ -115,10 +117,13 @@ def calibrate(
     ranges: Annotated[
         Literal["max", "percentile", "mse"] | None, Option(help="By default, whichever measures best.")
     ] = None,
+    gsd: Gsd = None,
     config: ConfigFile = None,
 ) -> None:
     """Fit a bundle's INT8 graphs to your own images. Needs no labels."""
     with progress_bars() as progress:
-        manifest = workflows.calibrate(sources, out, model=model, ranges=ranges, config=config, progress=progress)
+        manifest = workflows.calibrate(
+            sources, out, model=model, ranges=ranges, gsd_m=gsd, config=config, progress=progress
+        )
     show_gates(manifest)
     typer.echo(f"The bundle is in {out}.")

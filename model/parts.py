@@ -1,4 +1,4 @@
-"""One network's card and weights, or the head's, from a bundle or from a folder that `train` left."""
+"""One network's card and weights, or the head's, from a bundle or from a folder that `train` writes."""
 
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -35,3 +35,11 @@ def resolve_default(folder: Path) -> Path:
 
 def inherited_licence(own: str, start: Card) -> str:
     return " and ".join(sorted({own, *(set(start.licence.split(" and ")) - CREDIT_ONLY)}))
+
+
+def claim_labels(folder: Path, labels_id: str) -> None:
+    """Other labels would be split in another way, and a resumed run would then be tested on what it had seen."""
+    note = folder / "labels.id"
+    if note.exists() and note.read_text() != labels_id and any(folder.glob("**/checkpoint.safetensors")):
+        raise InputError(f"the labels have changed since {folder} began; choose another --out")
+    note.write_text(labels_id)

@@ -84,6 +84,11 @@ class FinderRecipe(Record):
     crop_px: SidePx = 256
     start: Path | None = None  # a training folder or bundle, relative to the working directory; or `default`
 
+    def name_of(self, entry: CrownSet) -> str:
+        """The last part of its path, with its number if another set shares that."""
+        names = [each.path.name for each in self.data]
+        return entry.path.name + f" ({self.data.index(entry) + 1})" * (names.count(entry.path.name) > 1)
+
 
 class Flight(DataSet):
     frames: list[str] = ["*"]  # patterns of the names to label

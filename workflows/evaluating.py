@@ -10,7 +10,7 @@ import shapely
 from treescout.calibration.samples import spread
 from treescout.edge.bundle import Bundle
 from treescout.edge.config import Config
-from treescout.edge.documents import Record, read_document, settings, validate
+from treescout.edge.documents import Record, settings, validate
 from treescout.edge.engines.selection import EngineChoice, PrecisionChoice
 from treescout.edge.errors import InputError
 from treescout.edge.files import require_unused, staged
@@ -20,8 +20,9 @@ from treescout.edge.progress import Progress, silent
 from treescout.model.finder.overlays import draw_overlay
 from treescout.model.finder.scoring import Score, score_image
 from treescout.model.finder.sets import Images, read_set, split_set
-from treescout.model.recipes import FinderRecipe, Labels, Recipe
+from treescout.model.recipes import FinderRecipe, Labels
 from treescout.workflows.engines import ready_engine
+from treescout.workflows.modelling import read_recipe
 
 Figures = dict[str, int | float]
 
@@ -66,7 +67,7 @@ def evaluate(
     card = bundle.manifest.finder
     require_unused(out)
     if labelled.suffix.lower() in (".yaml", ".yml"):
-        images = _held_out(labelled, Path(data or labelled.parent), card.gsd_m)
+        images = _held_out(labelled, Path(data or labelled.parent))
     else:
         given = {"crowns": crowns, "layer": layer, "area": area, "area_layer": area_layer, "gsd_m": gsd_m}
         labels = validate({"path": labelled, "rgb_bands": config.rgb_bands, **given}, Labels, "the options")
@@ -99,15 +100,16 @@ def evaluate(
     return evaluation
 
 
-def _held_out(recipe: Path, data: Path, gsd_m: float) -> Images:
-    plan: Recipe = read_document(recipe, Recipe)  # type: ignore[arg-type]
+def _held_out(recipe: Path, data: Path) -> Images:
+    """Split at the recipe's resolution, as in training, whichever bundle is scored."""
+    plan = read_recipe(recipe)
     if not isinstance(plan, FinderRecipe):
         raise InputError(f"{recipe} trains TreeSpecViT; add --species to score that")
     entries = [each for each in plan.data if each.validation or each.validation_sites]
     images = [
-        replace(image, name=f"{entry.path.name}/{image.name}", site=image.site or entry.path.name)
+        replace(image, name=f"{plan.name_of(entry)}/{image.name}", site=image.site or plan.name_of(entry))
         for entry in entries
-        for image in split_set(entry.model_copy(update={"labels": None}), data, gsd_m)[1]
+        for image in split_set(entry.model_copy(update={"labels": None}), data, plan.gsd_m)[1]
     ]
     if not images:
         raise InputError(f"{recipe} keeps no image out of training, so there is nothing to score")

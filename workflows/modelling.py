@@ -21,14 +21,14 @@ from treescout.edge.files import IMAGE_SUFFIXES, find_files, require_unused, sta
 from treescout.edge.finder import CrownFinder, to_resolution
 from treescout.edge.frame import Frame, Skipped
 from treescout.edge.images import read_image, resize
-from treescout.edge.manifest import NETWORKS, Card, Manifest, TreeSpecViTCard
+from treescout.edge.manifest import NETWORKS, Card, FinderCard, Manifest, TreeSpecViTCard
 from treescout.edge.progress import Progress, silent
 from treescout.edge.sources.discovery import open_source
 from treescout.edge.sources.stills import StillsSource
 from treescout.model.finder.coco import is_coco, read_coco
 from treescout.model.finder.labels import LabelledImage
 from treescout.model.parts import read_part, resolve_default
-from treescout.model.recipes import FinderRecipe, Flight, LabelRecipe, Recipe, TreeSpecViTRecipe
+from treescout.model.recipes import FinderRecipe, Flight, LabelRecipe, Recipe
 from treescout.simulation.park import make_park
 from treescout.workflows.extras import require_torch
 from treescout.workflows.summary import count_reasons
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 REFERENCE_PX, REFERENCE_CROPS = 320, 8
 MAX_CROP_FILE_PX = 1024
+INHERITED = {"gsd_m", "architecture", "input_px", "crop_margin", "crop_gsd_m"}
 
 
 def train(recipe: Path | str, out: Path | str, *, data: Path | str | None = None, progress: Progress = silent) -> Card:
@@ -47,8 +48,7 @@ def train(recipe: Path | str, out: Path | str, *, data: Path | str | None = None
     """
     require_torch("train")
     recipe, out, data = Path(recipe), Path(out), Path(data or Path(recipe).parent)
-    plan: Recipe = read_document(recipe, Recipe)  # type: ignore[arg-type]
-    plan = plan if isinstance(plan, FinderRecipe) else read_species_recipe(recipe)
+    plan = read_recipe(recipe)
     claim(out, plan, Recipe)
     if isinstance(plan, FinderRecipe):
         from treescout.model.finder.training import train_finder
@@ -78,13 +78,13 @@ def label(
     return label_sets(plan, data, flights, Path(out), progress)
 
 
-def read_species_recipe(path: Path) -> TreeSpecViTRecipe:
-    """What it does not say of the network and its crops is as in the model that it starts from."""
-    plan = read_document(path, TreeSpecViTRecipe)
+def read_recipe(path: Path) -> Recipe:
+    """What it does not say of the network and its input is as in the model that it starts from."""
+    plan: Recipe = read_document(path, Recipe)  # type: ignore[arg-type]
     if not plan.start:
         return plan
-    card, _ = read_part(plan.start, "treespecvit", TreeSpecViTCard)
-    unsaid = {"architecture", "input_px", "crop_margin", "crop_gsd_m"} - plan.model_fields_set
+    card, _ = read_part(plan.start, plan.network, FinderCard if isinstance(plan, FinderRecipe) else TreeSpecViTCard)
+    unsaid = (INHERITED & type(plan).model_fields.keys()) - plan.model_fields_set
     return plan.model_copy(update={key: getattr(card, key) for key in unsaid})
 
 
@@ -144,23 +144,28 @@ def calibrate(
     *,
     model: Path | str | None = None,
     ranges: RangeMethod | None = None,
+    gsd_m: float | None = None,
     config: Config | Path | str | None = None,
     progress: Progress = silent,
 ) -> Manifest:
     """Copy a bundle to `out` with INT8 graphs fitted to flights, GeoTIFFs, COCO sets or folders of crops."""
     bundle, config = Bundle.open(model), settings(config, Config)
     require_unused(Path(out))
+    if gsd_m is not None and not gsd_m > 0:
+        raise InputError("--gsd is in metres a pixel, and must be above zero")
     with open_engine(bundle, "onnxruntime", "fp32") as engine:
         finder = CrownFinder(engine.crown_maps, bundle.manifest.finder.gsd_m, bundle.manifest.finder.threshold)
-        samples = [_sample(Path(source), finder, bundle.manifest, config) for source in sources]
+        samples = [_sample(Path(source), finder, bundle.manifest, config, gsd_m) for source in sources]
     with staged(Path(out)) as draft:
         return calibrate_bundle(bundle, samples, draft, ranges, progress).manifest
 
 
-def _sample(source: Path, finder: CrownFinder, manifest: Manifest, config: Config) -> Samples:
+def _sample(source: Path, finder: CrownFinder, manifest: Manifest, config: Config, gsd_m: float | None) -> Samples:
     card = manifest.treespecvit
     if is_coco(source):
-        return sample_scenes([(each.image, each.gsd_m) for each in spread(read_coco(source), MAX_SCENES)], finder, card)
+        return sample_scenes(
+            [(each.image, each.gsd_m) for each in spread(read_coco(source, gsd_m), MAX_SCENES)], finder, card
+        )
     files = find_files(source, IMAGE_SUFFIXES)
     if any(path.suffix.lower() != ".png" for path in files):
         flight = open_source(source, config, manifest)

@@ -22,11 +22,11 @@ from treescout.edge.manifest import HeadCard, TreeSpecViTCard
 from treescout.edge.progress import Progress, silent
 from treescout.edge.species import UNKNOWN, SpeciesHead, one_spelling
 from treescout.edge.views import mean_of_views
-from treescout.model.parts import read_part, resolve_default
+from treescout.model.parts import claim_labels, read_part, resolve_default
 from treescout.model.recipes import TreeSpecViTRecipe
 from treescout.model.species.labels import TEST, read_labelled
 from treescout.workflows.extras import require_torch
-from treescout.workflows.modelling import claim, read_species_recipe
+from treescout.workflows.modelling import claim, read_recipe
 from treescout.workflows.teaching import open_embedder
 
 if TYPE_CHECKING:
@@ -124,12 +124,12 @@ def _study(
     """One row a network, with the mean of each figure over the seeds, and the standard deviation of its F1."""
     from treescout.model.species.rivals import train_and_score
 
-    plan = read_species_recipe(recipe)
+    plan = _species_recipe(recipe)
     if plan.distil or seeds < 1:
         raise InputError("a study trains on labels, with one seed or more; its recipe cannot have `distil`")
     networks, labelled = entrants(plan), read_labelled(plan, Path(data or recipe.parent))
     claim(out, plan, TreeSpecViTRecipe)
-    labelled.claim(out)
+    claim_labels(out, labelled.id)
     rows: Rows = []
     for name, make in networks.items():
         runs: list[dict[str, float]] = []
@@ -148,12 +148,18 @@ def _study(
     return rows
 
 
+def _species_recipe(path: Path) -> TreeSpecViTRecipe:
+    if not isinstance(plan := read_recipe(path), TreeSpecViTRecipe):
+        raise InputError(f"{path} trains the finder, which knows no species")
+    return plan
+
+
 def _test_crops(labelled: Path, data: Path, card: TreeSpecViTCard) -> tuple[Examples, np.ndarray]:
     """The trees to score, and the crop of each of their views."""
     if labelled.suffix.lower() not in (".yaml", ".yml"):
         examples, files = list_examples(labelled)
         return examples, np.stack([resize(read_crop(path), card.input_px, card.input_px) for path in files])
-    plan = read_species_recipe(labelled)
+    plan = _species_recipe(labelled)
     if plan.distil:
         raise InputError(f"the head of {labelled} learns from all its labels, so it keeps none for a test")
     crops = read_labelled(plan.model_copy(update=card.model_dump(include={"input_px", "crop_margin"})), data)

@@ -80,7 +80,10 @@ def read_coco(path: Path, gsd_m: float | None = None) -> list[LabelledImage]:
         if crown.image_id not in crowns:
             raise InputError(f"{path}: an annotation has the image_id {crown.image_id!r}, which no image has")
         crowns[crown.image_id].append(crown)
-    return [_read_entry(path, entry, crowns[entry.id], gsd_m) for entry in coco.images]
+    images = (_read_entry(path, entry, crowns[entry.id], gsd_m) for entry in coco.images)
+    if not (labelled := [each for each in images if each.area_px is None or each.area_px.area]):
+        raise InputError(f"{path}: every image is wholly covered by `iscrowd` annotations")
+    return labelled
 
 
 def _read_entry(path: Path, entry: _Image, crowns: list[_Crown], gsd_m: float | None) -> LabelledImage:
@@ -101,7 +104,8 @@ def _read_entry(path: Path, entry: _Image, crowns: list[_Crown], gsd_m: float | 
     if entry.labelled_area and area is None:
         raise InputError(f"{path}: the labelled_area of {name} is not well-known text")
     if crowd.any():  # trees that nobody told apart are neither crowns nor ground
-        area = (area or shapely.box(0, 0, width, height)) - shapely.union_all(shapes[crowd])
+        crowds = [each.polygon() if each.rings else each.polygon().envelope for each in crowns if each.iscrowd]
+        area = (area or shapely.box(0, 0, width, height)) - shapely.union_all(shapely.make_valid(crowds))
     outlined = np.array([bool(crown.rings) for crown in crowns], bool)
     canopy = read_image(path.parent / entry.canopy_file)[..., 0].copy() if entry.canopy_file else None
     kept = drawn & ~crowd

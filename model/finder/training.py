@@ -1,6 +1,7 @@
 """Training the finder from a recipe."""
 
-from collections.abc import Iterator, Mapping
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ from treescout.model.finder.samples import FinderSamples, TrainingSet
 from treescout.model.finder.scoring import f1_if_complete, tally_boxes
 from treescout.model.finder.sets import Images, split_set
 from treescout.model.fitting import fit
-from treescout.model.parts import inherited_licence, read_part
+from treescout.model.parts import claim_labels, inherited_licence, read_part
 from treescout.model.recipes import FinderRecipe, Pasting, Sampling
 from treescout.model.trunk import TRUNK_CREDIT
 from treescout.model.weights import load_weights, save_weights
@@ -47,6 +48,7 @@ def train_finder(recipe: FinderRecipe, data: Path, out: Path, progress: Progress
     network = FinderNetwork(recipe.pretrained and not recipe.start)
     inherited = _start_from(recipe.start, network) if recipe.start else None
     samples, validation = finder_samples(recipe, data)
+    claim_labels(out, _labels_id(samples.sets[: len(recipe.data)]))
     if inherited or recipe.pretrained:
         network.freeze_stem()
     fit(FinderLoss(network), samples, recipe.schedule, out, progress)
@@ -66,6 +68,13 @@ def train_finder(recipe: FinderRecipe, data: Path, out: Path, progress: Progress
     return card
 
 
+def _labels_id(sets: Sequence[TrainingSet]) -> str:
+    digest = hashlib.sha256()
+    for each in (image for own in sets for image in own.images):
+        digest.update(each.image.tobytes() + b"".join(shapely.to_wkb([each.area_px or each.frame_px, *each.crowns_px])))
+    return digest.hexdigest()[:16]
+
+
 def _start_from(start: Path, network: FinderNetwork) -> FinderCard:
     card, weights = read_part(start, "finder", FinderCard)
     load_weights(network, weights)
@@ -79,7 +88,7 @@ def finder_samples(recipe: FinderRecipe, data: Path) -> tuple[FinderSamples, dic
         training, held_out = split_set(entry, data, recipe.gsd_m)
         sets.append(TrainingSet(training, entry, pasting.share if pasting else 0))
         if any(each.answers_for(each.crowns_px).any() for each in held_out):
-            validation[entry.path.name] = held_out
+            validation[recipe.name_of(entry)] = held_out
     if not validation:
         raise InputError(
             "no crown is kept for validation: a set needs two groups or 40 m of ground, and a larger `validation`"
@@ -146,7 +155,7 @@ def _validate(
             found = shapely.box(*crowns.boxes_px.T)
             for index, threshold in enumerate(THRESHOLDS):
                 tallies[name][index] += tally_boxes(labelled, found[crowns.scores > threshold])
-    shares = {entry.path.name: entry.labelled for entry in recipe.data}
+    shares = {recipe.name_of(entry): entry.labelled for entry in recipe.data}
     mean = np.mean([[f1_if_complete(each, shares[name]) for each in own] for name, own in tallies.items()], axis=0)
     # The curve is flat and noisy at its top, so each threshold is judged with its neighbours.
     best = int(np.convolve(mean, (1, 2, 3, 2, 1), "same").argmax())

@@ -40,13 +40,6 @@ class LabelledCrops:
         parts = self.crops[examples.view], examples.classes()[1], examples.group, examples.owner
         return hashlib.sha256(b"".join(each.tobytes() for each in parts)).hexdigest()[:16]
 
-    def claim(self, folder: Path) -> None:
-        """Other labels would be split in another way, and a resumed run would then be tested on what it had seen."""
-        note = folder / "labels.id"
-        if any(folder.glob("**/checkpoint.safetensors")) and note.read_text() != self.id:
-            raise InputError(f"the labels have changed since {folder} began; choose another --out")
-        note.write_text(self.id)
-
     def views(self, trees: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The crops of the trees that a mask selects, and the number of each one's species."""
         own = trees[self.examples.owner]

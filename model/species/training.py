@@ -17,7 +17,7 @@ from treescout.edge.manifest import Credit, TreeSpecViTCard
 from treescout.edge.progress import Progress
 from treescout.edge.views import mean_of_views
 from treescout.model.fitting import fit
-from treescout.model.parts import inherited_licence, read_part
+from treescout.model.parts import claim_labels, inherited_licence, read_part
 from treescout.model.recipes import Distillation, TreeSpecViTRecipe
 from treescout.model.species.distillation import DistillationLoss, DistillationSamples
 from treescout.model.species.finetuning import fine_tune, outputs
@@ -49,7 +49,7 @@ def train_treespecvit(
         fit(loss, samples, recipe.schedule, out, progress, before_step=loss.settle)
         credits = [*(each.cited() for each in plan.data), plan.teacher, *credits]
     else:
-        labelled.claim(out)
+        claim_labels(out, labelled.id)
         parts = labelled.split(recipe.labels, recipe.schedule.seed)
         fine_tune(network, labelled, parts, recipe.schedule, out, progress)
         credits = [recipe.labels.cited(), *credits]

@@ -45,6 +45,9 @@ def test_the_default_finder_is_fine_tuned_on_an_orthomosaic(lessons, bundle, tmp
     assert bundle.manifest.finder.licence in card.licence
     scored = evaluate(tmp_path / "own.yaml", tmp_path / "scores", engine="onnxruntime", pictures=0)
     assert 0 < scored.pooled["labelled"] < 20
+    (tmp_path / "crowns.gpkg").unlink()
+    with pytest.raises(InputError, match="the labels have changed"):
+        train(write_mosaic(tmp_path, (60, 60)) / "own.yaml", tmp_path / "out")
 
 
 def test_a_teachers_labels_are_trained_on_and_credited(lessons, flight, tmp_path):
