@@ -89,10 +89,10 @@ head:
     licence: CC-BY-4.0
     credit: IDTReeS 2020 competition; NEON field crews
   accuracy:
-    held-out macro-F1: 0.366
-    held-out calibration error: 0.069
-    held-out share named: 0.289
-    held-out precision when named: 0.877
+    held-out macro-F1: 0.374
+    held-out calibration error: 0.064
+    held-out share named: 0.278
+    held-out precision when named: 0.868
   backbone_id: cf690a641c7db982
   species:
   - Acer rubrum L.
@@ -103,17 +103,17 @@ head:
   - Quercus coccinea
   - Quercus laevis Walter
   - Quercus rubra L.
-  temperature: 4.501
+  temperature: 4.298
   min_confidence:
   - 1.0
   - 1.0
   - 1.0
   - 0.5
-  - 0.51
   - 1.0
   - 1.0
   - 1.0
-  min_likeness: 0.6586
+  - 1.0
+  min_likeness: 0.6561
   regions:
   - name: Mountain Lake, Virginia
     lat: 37.395
@@ -147,7 +147,7 @@ files:
   finder.fp32.onnx: 43f80cb27e8ba21e5b2db6d2e278a2b20634152767ad9fd8cc8a127b78a6b568
   finder.int8.onnx: 840b4fcfc133f4d43de57055c12054676f48667561d17c1d663df6f863085f1f
   finder.safetensors: 5469042240c66d9acf5a7d03ccf0bbc928456a7d2d0932249748077294230540
-  head.npz: ec6d5d3180416b76bff3ff35e6e8679a1754ac6a5a452a3077184218a28e25bd
+  head.npz: d2461e3934e69684e137ed294bcfcd624ad7fc17869aa0a84702020494120b92
   reference.npz: 3f33af5805b3bae52a824f5a2906adcc35270768b13c46b9b2f6657c8b1ee02f
   treespecvit.fp16.onnx: 70b97e0d6e9ff91219f7fd4c717ff28ce4fa094d0bfce27f502b499f4758dc4e
   treespecvit.fp32.onnx: 94982b8f9c17de3e4dd8a058c5e98c23b95d61455fe403d3915d6c3973f4f541
