@@ -16,6 +16,7 @@ ORDER = ORIENTATIONS - 1
 GAIN = (4**ORDER * factorial(ORDER) ** 2 / (ORIENTATIONS * factorial(2 * ORDER))) ** 0.5
 QUIET = 1e-4  # a variance, in grey levels squared, that is only rounding
 STRIP_PX = 1 << 14  # pixels at a time, so that their neighbourhoods stay in the cache
+RUN_PX = 2000  # and of those, so many that a result needs no fresh pages
 COVARIANCE_STRIPS = 16
 PLANES = 16  # with zeros after those that are used, since BLAS is twice as fast on 16 as on 15
 WINDOW, WINDOW_SIGMA, STEADYING = (11, 11), 1.5, (0.03 * 255) ** 2  # the rest of its 15 x 15 is under 0.1%
@@ -71,7 +72,7 @@ def normalised(bands: np.ndarray, parents: list[np.ndarray] | None) -> np.ndarra
     height, result, count = np.clip(STRIP_PX // columns, 1, rows), np.empty_like(bands), 8 + len(bands) + bool(parents)
     tops = range(0, rows, height)
     sampled = tops[:: 1 + len(tops) // COVARIANCE_STRIPS]
-    room = np.zeros((PLANES, height, columns), np.float32)
+    room = np.zeros((PLANES, height + 1, columns), np.float32)[:, :-1]  # or all planes could want the same cache lines
     for number, band in enumerate(bands):
         padded = cv2.copyMakeBorder(band, 1, 1, 1, 1, cv2.BORDER_WRAP)
         planes = [padded[down : down + rows, across : across + columns] for down, across in product(range(3), repeat=2)]
@@ -84,8 +85,9 @@ def normalised(bands: np.ndarray, parents: list[np.ndarray] | None) -> np.ndarra
         steady = products / pixels + (QUIET + 1e-4 * products.trace() / pixels / count) * np.eye(PLANES)
         whitening = np.linalg.inv(np.linalg.cholesky(steady * count)).astype(np.float32)
         for top in tops:
-            white = whitening @ (strip if len(tops) == 1 else _strip(planes, top, room))
-            size = np.sqrt(np.einsum("ij,ij->j", white, white) + QUIET).reshape(-1, columns)
+            strip = strip if len(tops) == 1 else _strip(planes, top, room)
+            whites = (whitening @ strip[:, at : at + RUN_PX] for at in range(0, strip.shape[1], RUN_PX))
+            size = np.sqrt(np.concatenate([np.einsum("ij,ij->j", w, w) for w in whites]) + QUIET).reshape(-1, columns)
             np.divide(band[top : top + height], size, out=result[number, top : top + height])
     return result
 
