@@ -46,7 +46,7 @@ class StoredViews:
 
 @dataclass(frozen=True)
 class Relabelled:
-    trees: int  # that have a stored view
+    trees: int  # within the head's regions
     named: int  # by the head, in one flight or more; a person's or a register's name still counts first
     outside: int  # of the regions that the head holds for, and so left as they were
 
