@@ -147,15 +147,9 @@ def test_a_card_as_it_comes(hillside, tmp_path):
     assert (messy.frames_used, messy.skipped) == (plain.frames_used, [])
     assert messy.trees == pytest.approx(plain.trees, abs=2)
     before, after = (read_layer(tmp_path / name) for name in ("plain", "messy"))
-    assert (
-        np.median(
-            shapely.distance(
-                *(shapely.centroid(each) for each in (before["geometry"][:, None], after["geometry"]))
-            ).min(axis=1)
-        )
-        < 0.7
-    )
-    assert np.nanmedian(after["height_m"]) == pytest.approx(np.nanmedian(before["height_m"]), abs=1)
+    gaps_m = shapely.distance(shapely.centroid(before["geometry"])[:, None], shapely.centroid(after["geometry"]))
+    assert np.median(gaps_m.min(axis=1)) < 0.7
+    assert np.nanmedian(np.abs(after["height_m"][gaps_m.argmin(axis=1)] - before["height_m"])) < 0.5
     assert "DCIM/101 média/DJI_0000.JPG" in read_layer(tmp_path / "messy", "frames")["frame"]
 
 
