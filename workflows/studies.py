@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from treescout.model.species.rivals import Entrants
 
 MASKS = 8
+SHOWN = 12  # names, in a message
 Rows = list[dict[str, Any]]
 
 
@@ -177,6 +178,12 @@ def _score(examples: Examples, embeddings: np.ndarray, head: SpeciesHead) -> Spe
     confusion, named, correct = Confusion.of(truth, guess, len(species)), names.species != UNKNOWN, truth == guess
     if not (known := examples.species != UNKNOWN).any():
         raise InputError("every crop is labelled unknown, so there is no species to score")
+    taught = one_spelling([*examples.species[known], *head.card.species])
+    if set(taught[: known.sum()]).isdisjoint(taught[known.sum() :]):
+        raise InputError(
+            f"the labels name {', '.join(sorted(set(examples.species[known]))[:SHOWN])}, but the model knows only "
+            f"{', '.join(head.card.species)}. Use its names, or `treescout teach` it yours and give that as --model"
+        )
     pooled = {"calibration_error": calibration_error(names.confidence[known], correct[known])}
     pooled |= {"share_named": named[known].mean()}
     pooled |= {"precision_when_named": correct[named].mean()} if named.any() else {}

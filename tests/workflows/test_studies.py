@@ -44,6 +44,13 @@ def test_the_default_backbone_is_fine_tuned_on_an_orthomosaic_and_evaluated(bund
         train(write_recipe(tmp_path, labels | {"species_column": "taxon"}, start="default"), tmp_path / "other")
 
 
+def test_labels_that_the_head_has_never_heard_of_are_not_scored(tmp_path):
+    write_species_folders(tmp_path / "crops", [0], trees=3)
+    with pytest.raises(InputError, match="but the model knows only"):
+        evaluate_species(tmp_path / "crops", tmp_path / "scores")
+    assert not (tmp_path / "scores").exists()
+
+
 def test_tables_4_and_6(tmp_path):
     write_species_folders(tmp_path / "crops", [0], trees=6)
     rivals = [{"name": "test_convnext", "pretrained": False}, {"name": "test_vit", "pretrained": False}]
