@@ -1,6 +1,7 @@
 """Validated YAML documents: configs, recipes and manifests."""
 
 import io
+import math
 import re
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from treescout.edge.files import read_bytes
 
 MAX_DOCUMENT_BYTES = 1 << 20
 MAX_NESTING = 32
+MAX_VALUES = 20_000  # a manifest of 1,000 species has about 2,500
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Record")
@@ -25,16 +27,25 @@ class Record(BaseModel):
 
 
 class _StrictLoader(yaml.SafeLoader):
-    """Refuses a repeated key, which PyYAML would silently overwrite, and runaway nesting."""
+    """Refuses a repeated key, which PyYAML would silently overwrite, and runaway nesting or aliases."""
 
-    depth = 0
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        self.depth, self.values = 0, 0.0
+        self.values_in: dict[yaml.Node | None, float] = {}
 
     def compose_node(self, parent: Any, index: Any) -> Any:
+        is_alias, before = self.check_event(yaml.AliasEvent), self.values
         self.depth += 1
         if self.depth > MAX_NESTING:
             raise yaml.MarkedYAMLError(problem=f"nested deeper than the limit of {MAX_NESTING} levels")
         node = super().compose_node(parent, index)
         self.depth -= 1
+        # An alias counts as all that it stands for, which has no end if it is inside that.
+        self.values += self.values_in.get(node, math.inf) if is_alias else 1
+        if self.values > MAX_VALUES:
+            raise yaml.MarkedYAMLError(problem=f"more than the limit of {MAX_VALUES:,} values, with aliases spelt out")
+        self.values_in[node] = self.values - before
         return node
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:

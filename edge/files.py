@@ -9,6 +9,7 @@ from collections.abc import Collection, Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import BinaryIO
 
 from treescout.edge.errors import InputError
 
@@ -43,18 +44,29 @@ def list_files(source: Path, suffixes: Collection[str], known: Container[Path] =
     return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(12), path.as_posix()))
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
+@contextmanager
+def open_within(path: Path, limit: int) -> Iterator[BinaryIO]:
+    """A file to read, unless it has more than `limit` bytes."""
     try:
         if path.stat().st_size > limit:
             raise InputError(f"{path} is larger than the limit of {limit >> 20} MB")
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
-def read_text(path: Path, limit: int) -> str:
+def read_bytes(path: Path, limit: int) -> bytes:
+    with open_within(path, limit) as file:
+        return file.read()
+
+
+def read_text(path: Path, limit: int, max_lines: int | None = None) -> str:
+    data = read_bytes(path, limit)
+    if max_lines and max(data.count(b"\n"), data.count(b"\r")) > max_lines:
+        raise InputError(f"{path} is longer than the limit of {max_lines:,} lines")
     try:
-        return io.TextIOWrapper(io.BytesIO(read_bytes(path, limit)), "utf-8-sig").read()
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
 

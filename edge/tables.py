@@ -10,7 +10,7 @@ from pathlib import Path
 from treescout.edge.errors import InputError
 from treescout.edge.files import read_text
 
-MAX_TABLE_BYTES = 256 << 20
+MAX_TABLE_BYTES, MAX_TABLE_LINES = 256 << 20, 5_000_000
 MAX_TITLE_LINES = 20
 SEPARATORS = ",;\t|"
 BLANKS = ("", "-", "na", "n/a", "nan", "null", "none")
@@ -46,7 +46,7 @@ def read_table(
     `columns` gives each column's possible headings, the likeliest first. By default, all are `required`.
     """
     required = required or list(columns)
-    text = read_text(path, MAX_TABLE_BYTES)
+    text = read_text(path, MAX_TABLE_BYTES, MAX_TABLE_LINES)
     lines = text.split("\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]
     try:
         tries = [

@@ -15,7 +15,7 @@ from treescout.edge.errors import InputError
 from treescout.edge.files import read_text
 from treescout.edge.telemetry.track import METRES_PER_DEGREE, Position, Track, quaternion
 
-MAX_SRT_BYTES = 256 << 20
+MAX_SRT_BYTES, MAX_SRT_LINES = 256 << 20, 5_000_000
 STEP_S, PASSES = 0.1, 3
 SMOOTHING_S, SMOOTHING_S_PER_M = 0.15, 0.1  # the second is for each metre that positions are rounded to
 TENTHS_OF_MM = 100  # older files write 240 for 24 mm, with no point
@@ -45,7 +45,7 @@ class Cue:
 
 def read_srt(path: Path, config: Config) -> Track:
     """The track, in seconds from the start of the video."""
-    texts = _CUE_START.split(read_text(path, MAX_SRT_BYTES).lower())
+    texts = _CUE_START.split(read_text(path, MAX_SRT_BYTES, MAX_SRT_LINES).lower())
     cues = [cue for cue in map(_read_cue, texts) if cue.span_s or cue.clock_s]
     if not cues:
         raise InputError(f"{path} is not a subtitle file")
