@@ -10,6 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from treescout.calibration.examples import Examples
 from treescout.edge.errors import InputError
 from treescout.edge.files import IMAGE_SUFFIXES, find_files, list_files, read_bytes
+from treescout.edge.metadata import require_picture_within, too_many_pixels
 from treescout.edge.tables import BLANKS, Row, read_table
 
 CROP_SUFFIXES = (*IMAGE_SUFFIXES, ".bmp", ".webp")
@@ -26,12 +27,13 @@ COLUMNS = {
 
 
 def read_crop(path: Path) -> np.ndarray:
+    require_picture_within(path, MAX_CROP_BYTES, MAX_CROP_PIXELS)
     data = np.frombuffer(read_bytes(path, MAX_CROP_BYTES), np.uint8)
     crop = cv2.imdecode(data, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH) if data.size else None
     if crop is None:
         raise InputError(f"cannot read {path}: it is damaged, or no picture")
-    if crop.size > 3 * MAX_CROP_PIXELS:
-        raise InputError(f"{path} is larger than the limit of {MAX_CROP_PIXELS / 1e6:.0f} megapixels")
+    if reason := too_many_pixels(crop.shape[:2], MAX_CROP_PIXELS):  # in a format that only OpenCV reads
+        raise InputError(f"{path} is {reason}")
     if crop.dtype == np.uint16 and crop.max() >= 1 << 14:  # or it may hold 12 or 14 bits
         return (crop >> 8).astype(np.uint8)
     if crop.dtype != np.uint8:

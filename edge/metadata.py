@@ -1,27 +1,37 @@
-"""A still's EXIF and XMP, as one flat table of tags."""
+"""What a picture's header says: its size, and a still's EXIF and XMP as one flat table of tags."""
 
 import io
 import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from pathlib import Path
+from typing import Any, BinaryIO, cast
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
-from PIL import ExifTags, JpegImagePlugin, TiffImagePlugin
+from PIL import BmpImagePlugin, ExifTags, JpegImagePlugin, PngImagePlugin, TiffImagePlugin, WebPImagePlugin
 
-from treescout.edge.errors import IncompleteFileError, UnusableFrameError
+from treescout.edge.errors import IncompleteFileError, InputError, UnusableFrameError
+from treescout.edge.files import open_within
 
-MAX_XMP_BYTES = 1 << 20
-GEO_KEYS = 34735
+MAX_METADATA_BYTES = 8 << 20
+MAX_GEOTIFF_TAG_BYTES = 64 << 20  # they list every block
+MAX_HEADER_READS = 100_000  # Pillow looks for a JPEG's next marker a byte at a time
+MAX_XMP_BYTES, MAX_XMP_NESTING = 1 << 20, 32
+GEO_KEYS, BIG_TIFF = 34735, 43
 
 # Pillow's own `open` would refuse a 200 MP still as a decompression bomb, although no pixel is read here.
-_FORMATS: dict[bytes, Any] = {
+_STILL_FORMATS: dict[bytes, Any] = {
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"II": TiffImagePlugin.TiffImageFile,
     b"MM": TiffImagePlugin.TiffImageFile,
+}
+_PICTURE_FORMATS = _STILL_FORMATS | {
+    b"\x89P": PngImagePlugin.PngImageFile,
+    b"BM": BmpImagePlugin.BmpImageFile,
+    b"RI": WebPImagePlugin.WebPImageFile,
 }
 _XMP_PACKET = re.compile(rb"<(x:xmpmeta|rdf:RDF)\b.*</\1>", re.DOTALL)
 
@@ -52,20 +62,69 @@ class Metadata:
         return next((values[0] for name in names if (values := self.numbers(name))), None)
 
 
+class _Header:
+    """A file of which only a header's worth can be read. Pillow itself reads as much as the tags claim."""
+
+    def __init__(self, file: BinaryIO, limit: int = MAX_METADATA_BYTES) -> None:
+        self._file, self._limit, self.seek, self.tell = file, limit, file.seek, file.tell
+        self.bytes_read = self._reads = 0
+
+    def read(self, size: int = -1) -> bytes:
+        self.bytes_read += size
+        self._reads += 1
+        if self.bytes_read > self._limit:
+            raise UnusableFrameError(f"its metadata is larger than the limit of {self._limit >> 20} MB")
+        if self._reads > MAX_HEADER_READS:
+            raise ValueError("the header has no end")
+        return self._file.read(size)
+
+
+def too_many_pixels(size_px: tuple[int, ...], limit: float) -> str:
+    """Why a picture of this size is refused; empty if it is not."""
+    return f"larger than the limit of {limit / 1e6:.0f} megapixels" if math.prod(size_px) > limit else ""
+
+
+def require_picture_within(path: Path, max_bytes: int, max_pixels: float) -> None:
+    """Refuse a picture before it is decoded. One whose header Pillow cannot read is left to the decoder."""
+    size_px = (0, 0)
+    with open_within(path, max_bytes) as file, suppress(Exception):
+        reader = _PICTURE_FORMATS[file.read(2)]
+        file.seek(0)
+        size_px = reader(_Header(file)).size
+    if reason := too_many_pixels(size_px, max_pixels):
+        raise InputError(f"{path} is {reason}")
+
+
+def has_too_many_tags(tiff: Path) -> bool:
+    """Even for a GeoTIFF. GDAL would read them all on opening it."""
+    with suppress(Exception), tiff.open("rb") as file:  # any other fault is for GDAL to find
+        start = file.read(16)
+        directory = TiffImagePlugin.ImageFileDirectory_v2(start if start[2] == BIG_TIFF else start[:8])
+        file.seek(directory.next)
+        try:
+            directory.load(cast(BinaryIO, _Header(file, MAX_GEOTIFF_TAG_BYTES)))
+        except UnusableFrameError:
+            return True
+    return False
+
+
 def read_metadata(file: BinaryIO) -> Metadata:
-    reader = _FORMATS.get(file.read(2))
+    reader = _STILL_FORMATS.get(file.read(2))
     if reader is None:
         raise IncompleteFileError("not a JPEG or TIFF image")
     file.seek(0)
     try:
-        image = reader(file)
+        image = reader(header := _Header(file))
         scan_offset = file.tell() if image.format == "JPEG" else None
+        header.bytes_read = 0  # a TIFF's tags are read again
         exif = image.getexif()
         named = [
             (ExifTags.TAGS, dict(exif)),
             (ExifTags.TAGS, exif.get_ifd(ExifTags.IFD.Exif)),
             (ExifTags.GPSTAGS, exif.get_ifd(ExifTags.IFD.GPSInfo)),
         ]
+    except UnusableFrameError:
+        raise
     except Exception as error:  # Pillow's parsers raise almost anything on a damaged header
         raise IncompleteFileError("the image's header is damaged or truncated") from error
     tags = {f"exif:{names[key]}".lower(): value for names, ifd in named for key, value in ifd.items() if key in names}
@@ -83,11 +142,15 @@ def _xmp_tags(xmp: object) -> dict[str, str]:
     packet = _XMP_PACKET.match(xmp, max(xmp.find(b"<x:xmpmeta"), 0))
     prefixes: dict[str, str] = {}
     descriptions: list[Element] = []
+    depth = 0
     with suppress(ParseError, DefusedXmlException, ValueError, LookupError):  # EXIF may still place the frame
-        for event, item in iterparse(io.BytesIO(packet[0] if packet else xmp), ("start-ns", "end")):
+        for event, item in iterparse(io.BytesIO(packet[0] if packet else xmp), ("start-ns", "start", "end")):
+            depth += (event == "start") - (event == "end")
+            if depth > MAX_XMP_NESTING:
+                raise UnusableFrameError(f"its XMP is nested deeper than the limit of {MAX_XMP_NESTING} levels")
             if event == "start-ns":
                 prefixes[f"{{{item[1]}"] = item[0]
-            elif item.tag.endswith("}RDF"):
+            elif event == "end" and item.tag.endswith("}RDF"):
                 descriptions += item
 
     def local(qualified: str) -> str:

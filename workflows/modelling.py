@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 
 from treescout.calibration.bundles import calibrate_bundle
+from treescout.calibration.crop_files import read_crop
 from treescout.calibration.ranges import RangeMethod
 from treescout.calibration.samples import MAX_CROPS, MAX_SCENES, Samples, flight_scenes, sample_scenes, spread
 from treescout.edge.bundle import DEFAULT_BUNDLE, Bundle
@@ -20,7 +21,7 @@ from treescout.edge.errors import InputError
 from treescout.edge.files import IMAGE_SUFFIXES, find_files, require_unused, staged
 from treescout.edge.finder import CrownFinder, to_resolution
 from treescout.edge.frame import Frame, Skipped
-from treescout.edge.images import read_image, resize
+from treescout.edge.images import resize
 from treescout.edge.manifest import NETWORKS, Card, FinderCard, Manifest, TreeSpecViTCard
 from treescout.edge.progress import Progress, silent
 from treescout.edge.sources.discovery import open_source
@@ -176,7 +177,7 @@ def _sample(source: Path, finder: CrownFinder, manifest: Manifest, config: Confi
             raise InputError("\n  ".join([f"nothing in {source} can be used:", *causes]))
     crops: list[np.ndarray] = []
     for path in spread(files, MAX_CROPS):
-        image = read_image(path)
+        image = read_crop(path)
         if max(image.shape) > MAX_CROP_FILE_PX:
             raise InputError(
                 f"{source} has no geotags, and {path.name} is too large for a crop "

@@ -9,7 +9,9 @@ import cv2
 import numpy as np
 
 from treescout.edge.errors import InputError
+from treescout.edge.metadata import too_many_pixels
 
+MAX_VIDEO_PIXELS = 50e6  # 8K has 35 million
 STREAM_SCHEMES = ("rtsp", "rtsps", "rtmp", "udp", "tcp")
 OPEN_TIMEOUT_MS, READ_TIMEOUT_MS = 5000, 2000
 TIMEOUTS = ((cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, OPEN_TIMEOUT_MS), (cv2.CAP_PROP_READ_TIMEOUT_MSEC, READ_TIMEOUT_MS))
@@ -36,7 +38,11 @@ class Capture:
     @classmethod
     def of_file(cls, path: Path) -> "Capture":
         """As for stills, the pixels are as the sensor had them, however a player would turn them."""
-        return cls(str(path.resolve()), cv2.CAP_FFMPEG, wishes=((cv2.CAP_PROP_ORIENTATION_AUTO, 0),))
+        video = cls(str(path.resolve()), cv2.CAP_FFMPEG, wishes=((cv2.CAP_PROP_ORIENTATION_AUTO, 0),))
+        if reason := too_many_pixels(video.size_px, MAX_VIDEO_PIXELS):
+            video.close()
+            raise InputError(f"its frames are {reason} for a video")
+        return video
 
     @property
     def size_px(self) -> tuple[int, int]:

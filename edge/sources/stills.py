@@ -1,11 +1,8 @@
 """Photographs, placed by their own tags or by telemetry."""
 
-import io
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-
-import numpy as np
 
 from treescout.edge.config import Config
 from treescout.edge.errors import IncompleteFileError, UnusableFrameError
@@ -13,7 +10,7 @@ from treescout.edge.frame import Frame
 from treescout.edge.geodesy import MapGrid, middle_place
 from treescout.edge.images import REDUCTIONS, decode_image
 from treescout.edge.lenses import read_camera, require_colour
-from treescout.edge.metadata import Metadata, read_metadata
+from treescout.edge.metadata import Metadata, read_metadata, too_many_pixels
 from treescout.edge.registration.features import Photograph
 from treescout.edge.sources.base import FileSource, fingerprint_files
 from treescout.edge.sources.fixes import make_fix
@@ -49,13 +46,7 @@ class StillsSource(FileSource):
         return fingerprint_files(self.files | ({"telemetry": self._telemetry} if self._telemetry else {}))
 
     def load(self, name: str) -> Frame:
-        path = self.files[name]
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise UnusableFrameError(f"larger than the limit of {MAX_FILE_BYTES >> 30} GB for a still")
-        data = path.read_bytes()
-        metadata = read_metadata(io.BytesIO(data))
-        if np.prod(metadata.size_px, dtype=float) > MAX_FRAME_PIXELS:
-            raise UnusableFrameError(f"larger than the limit of {MAX_FRAME_PIXELS / 1e6:.0f} megapixels for a still")
+        metadata, data = _read_within_limits(self.files[name])
         # Some versions of OpenCV would fill the missing part in without a word.
         if metadata.scan_offset and data.rfind(JPEG_END, metadata.scan_offset) < 0:
             raise IncompleteFileError("the file is truncated; copy it from the card again")
@@ -88,3 +79,14 @@ class StillsSource(FileSource):
             if len(places) == PLACES_SAMPLED:
                 break
         return places
+
+
+def _read_within_limits(path: Path) -> tuple[Metadata, bytes]:
+    if (size := path.stat().st_size) > MAX_FILE_BYTES:
+        raise UnusableFrameError(f"larger than the limit of {MAX_FILE_BYTES >> 30} GB for a still")
+    with path.open("rb") as file:
+        metadata = read_metadata(file)
+        if reason := too_many_pixels(metadata.size_px, MAX_FRAME_PIXELS):
+            raise UnusableFrameError(f"{reason} for a still")
+        file.seek(0)
+        return metadata, file.read(size)  # of a file that is still growing, no more than the tags were read from

@@ -9,11 +9,15 @@ import shapely
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeFloat, PositiveFloat, ValidationError
 
 from treescout.edge.errors import InputError
+from treescout.edge.files import read_text
 from treescout.edge.frame import too_coarse
 from treescout.edge.images import read_image
+from treescout.edge.metadata import require_picture_within
+from treescout.edge.sources.stills import MAX_FILE_BYTES, MAX_FRAME_PIXELS
 from treescout.model.finder.labels import LabelledImage, ellipses, largest_parts
 
 ANNOTATIONS = "annotations.json"
+MAX_COCO_BYTES = 256 << 20
 
 
 class _Entry(BaseModel):
@@ -67,9 +71,7 @@ def read_coco(path: Path, gsd_m: float | None = None) -> list[LabelledImage]:
     """`path` is the file or its folder. `gsd_m` serves for images that do not give their own."""
     path = path if path.suffix.lower() == ".json" else path / ANNOTATIONS
     try:
-        coco = _Coco.model_validate_json(path.read_text(encoding="utf-8-sig"))
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"cannot read {path}: {error}") from error
+        coco = _Coco.model_validate_json(read_text(path, MAX_COCO_BYTES))
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"{path}: {'.'.join(map(str, fault['loc'])) or 'top level'}: {fault['msg']}") from error
@@ -92,7 +94,7 @@ def _read_entry(path: Path, entry: _Image, crowns: list[_Crown], gsd_m: float | 
         raise InputError(f"{path}: {name} has no gsd_m; give the metres a pixel as the set's `gsd_m`, or with --gsd")
     if reason := too_coarse(gsd_m):
         raise InputError(f"{path}: {name} is {reason} (gsd_m is in metres)")
-    image = read_image(path.parent / name if (path.parent / name).exists() else path.parent / "images" / name)
+    image = _read_picture(path.parent / name if (path.parent / name).exists() else path.parent / "images" / name)
     height, width = image.shape[:2]
     if (entry.width or width, entry.height or height) != (width, height):
         raise InputError(
@@ -107,9 +109,14 @@ def _read_entry(path: Path, entry: _Image, crowns: list[_Crown], gsd_m: float | 
         crowds = [each.polygon() if each.rings else each.polygon().envelope for each in crowns if each.iscrowd]
         area = (area or shapely.box(0, 0, width, height)) - shapely.union_all(shapely.make_valid(crowds))
     outlined = np.array([bool(crown.rings) for crown in crowns], bool)
-    canopy = read_image(path.parent / entry.canopy_file)[..., 0].copy() if entry.canopy_file else None
+    canopy = _read_picture(path.parent / entry.canopy_file)[..., 0].copy() if entry.canopy_file else None
     kept = drawn & ~crowd
     return LabelledImage(name, image, gsd_m, shapes[kept], outlined[kept], entry.group, entry.site, area, canopy)
+
+
+def _read_picture(path: Path) -> np.ndarray:
+    require_picture_within(path, MAX_FILE_BYTES, MAX_FRAME_PIXELS)
+    return read_image(path)
 
 
 def write_coco(images: list[LabelledImage], folder: Path, description: str) -> None:
