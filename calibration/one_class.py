@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from treescout.edge.arrays import read_arrays
+
 ONE_CLASS = "one_class.npz"
 LEAK = 0.1
 REACH = 6.0  # standard deviations, beyond which a feature says no more
@@ -32,8 +34,8 @@ class OneClassModels:
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> "OneClassModels":
-        with np.load(io.BytesIO(stored), allow_pickle=False) as arrays:
-            return cls(*(arrays[each.name] for each in fields(cls)))
+        arrays = read_arrays(stored, ONE_CLASS)
+        return cls(*(arrays[each.name] for each in fields(cls)))
 
     def to_bytes(self) -> bytes:
         np.savez_compressed(stored := io.BytesIO(), **vars(self))

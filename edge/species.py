@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from pyproj import Geod
 
+from treescout.edge.arrays import read_arrays
 from treescout.edge.manifest import HeadCard
 
 UNKNOWN = "unknown"
@@ -70,8 +71,8 @@ class SpeciesHead:
 
     @classmethod
     def from_bytes(cls, card: HeadCard, stored: bytes) -> "SpeciesHead":
-        with np.load(io.BytesIO(stored), allow_pickle=False) as arrays:
-            return cls(card, *(arrays[name].astype(np.float32) for name in ARRAYS))
+        arrays = read_arrays(stored, "the species head")
+        return cls(card, *(arrays[name].astype(np.float32) for name in ARRAYS))
 
     def to_bytes(self) -> bytes:
         stored = io.BytesIO()

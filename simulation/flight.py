@@ -4,11 +4,12 @@ import io
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from treescout.edge.camera import Camera, Perspective, camera_rotation
 from treescout.edge.documents import Record
@@ -24,6 +25,10 @@ MAX_INSET_M = 15.0  # from the park's edge to the outermost exposures
 TAKE_OFF = datetime(2024, 6, 21, 11)
 TAKE_OFF_ALTITUDE_M = 120
 MAX_PARK_PIXELS = 100e6
+MAX_SHOTS = 20_000
+
+ParkSide = Annotated[float, Field(ge=10, le=2000)]
+ImageSide = Annotated[int, Field(ge=16, le=10_000)]
 
 XMP = """<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
 <rdf:Description xmlns:drone-dji="http://www.dji.com/drone-dji/1.0/"
@@ -45,14 +50,14 @@ class Survey(Record):
     """What to simulate. The park's south-west corner is at `lon`, `lat`."""
 
     seed: int = Field(0, ge=0)
-    size_m: tuple[float, float] = (150, 110)
+    size_m: tuple[ParkSide, ParkSide] = (150, 110)
     trees_per_ha: float = Field(45, ge=0, le=500)
     slope: tuple[float, float] = (0, 0)
     lon: float = Field(9.0, ge=-180, le=180)
     lat: float = Field(45.0, ge=-80, le=80)
     height_m: float = Field(70, ge=30, le=300)
     overlap: float = Field(0.7, ge=0, le=0.95)
-    image_px: tuple[int, int] = (1600, 1200)
+    image_px: tuple[ImageSide, ImageSide] = (1600, 1200)
     gps_noise_m: float = Field(0.5, ge=0)  # from frame to frame, along each axis
     gps_bias_m: float = Field(0.0, ge=0)  # drawn once for the whole flight
     yaw_noise_deg: float = Field(1.0, ge=0)
@@ -60,6 +65,13 @@ class Survey(Record):
     video_hz: int = Field(10, ge=1, le=60)
     wait_s: float = Field(5, ge=1, le=600)  # on the ground, at the start of a video
     revisit: Revisit = Revisit()
+
+    @model_validator(mode="after")
+    def _limit_the_shots(self) -> "Survey":
+        east, north, _ = plan_strips(self)
+        if (shots := len(east) * len(north)) > MAX_SHOTS:
+            raise ValueError(f"it takes {shots:,} stills, and the limit is {MAX_SHOTS:,}; lower size_m or overlap")
+        return self
 
     @property
     def camera(self) -> Camera:
