@@ -1,0 +1,71 @@
+"""Input past a limit is refused by name. benchmarks/test_limits.py measures what that costs."""
+
+from threading import Event
+
+import cv2
+import numpy as np
+import pytest
+
+from tests.oversized import CASES, JPEG, MB, Inputs, jpeg_with_exif, tiff, write
+from treescout.calibration.crop_files import CROP_SUFFIXES, list_examples, read_crop
+from treescout.edge.bundle import Bundle
+from treescout.edge.config import Config
+from treescout.edge.documents import read_yaml, settings
+from treescout.edge.errors import InputError
+from treescout.edge.metadata import read_metadata, require_picture_within
+from treescout.edge.sources.discovery import open_flight
+from treescout.model.finder.coco import read_coco
+from treescout.workflows import simulate
+
+
+def read(bundle, out, command, source, option=None, file=None):
+    """What the command reads, without loading the networks."""
+    if command == "run":
+        config = settings(file if option == "--config" else None, Config)
+        telemetry = file if option == "--telemetry" else None
+        for skipped in filter(
+            None, open_flight(source, config, bundle.manifest, Event(), telemetry=telemetry).frames()
+        ):
+            raise InputError(skipped.reason)
+    elif command == "simulate":
+        simulate(out, option)
+    elif command == "evaluate":
+        read_coco(source)
+    elif option == "--model":
+        Bundle.open(file).head()
+    else:
+        for path in list_examples(source)[1] if source.is_dir() else [source]:
+            read_crop(path)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_input_past_a_limit_is_refused_by_name(bundle, tmp_path, case):
+    words, make = CASES[case]
+    arguments = make(Inputs(tmp_path))
+    with pytest.raises(InputError) as refusal:
+        read(bundle, tmp_path / "out", *arguments)
+    assert words in str(refusal.value).replace(str(tmp_path), "")
+
+
+@pytest.mark.parametrize("suffix", CROP_SUFFIXES)
+def test_pixels_are_counted_from_the_header_in_every_format(tmp_path, suffix):
+    path = write(tmp_path / f"a{suffix}", cv2.imencode(suffix, np.zeros((20, 30, 3), np.uint8))[1].tobytes())
+    require_picture_within(path, MB, 600)
+    with pytest.raises(InputError, match="megapixels"):
+        require_picture_within(path, MB, 599)
+
+
+def test_metadata_within_the_limits_is_read(tmp_path):
+    for path in (write(tmp_path / "a.jpg", jpeg_with_exif(2 * MB)), tiff(tmp_path / "a.tif", xmp_bytes=MB)):
+        with path.open("rb") as file:
+            assert read_metadata(file).bands == 3
+
+
+def test_the_pixels_do_not_count_as_metadata(tmp_path):
+    with write(tmp_path / "a.jpg", JPEG, 100 * MB).open("rb") as file:
+        assert read_metadata(file).size_px == (320, 240)
+
+
+def test_aliases_within_the_limit_are_read(tmp_path):
+    path = write(tmp_path / "c.yaml", "a: &a {x: [1, 2]}\nb: {<<: *a, y: 3}\nc: *a")
+    assert read_yaml(path) == {"a": {"x": [1, 2]}, "b": {"x": [1, 2], "y": 3}, "c": {"x": [1, 2]}}
