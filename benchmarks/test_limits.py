@@ -9,7 +9,7 @@ from tests.oversized import CASES, JPEG, Inputs
 
 resource = pytest.importorskip("resource")
 
-MAX_S, MAX_MB = 5, 400
+MAX_CPU_S, MAX_MB = 5, 400  # start-up included; the clock would also count other programs
 ADDRESS_SPACE_BYTES = 6 << 30
 
 
@@ -37,4 +37,4 @@ def test_input_past_a_limit_is_refused_quickly_in_little_memory(timed, tmp_path)
     refusal(lambda make: make.still(JPEG), tmp_path / "warm")  # the first run chooses the engine
     costs = {case: refusal(make, tmp_path / str(at)) for at, (case, (_, make)) in enumerate(CASES.items())}
     table("Refusals", ("Input", "Seconds", "CPU seconds", "Peak MB"), [(case, *each) for case, each in costs.items()])
-    assert not {case: each for case, each in costs.items() if each.wall_s > MAX_S or each.peak_mb > MAX_MB}
+    assert not {case: each for case, each in costs.items() if each.cpu_s > MAX_CPU_S or each.peak_mb > MAX_MB}
