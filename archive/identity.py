@@ -5,9 +5,9 @@ import shapely
 
 from treescout.archive.alignment import Spots, local_drift_m, near_pairs, one_to_one, size_misfit
 from treescout.archive.canopy import Canopy
+from treescout.archive.states import BARE, MISSED
 from treescout.archive.trees import SEVERAL_VIEWS
 
-FOUND, MISSED, BARE = "found", "missed", "bare"
 STANDING, DOUBTFUL, GONE_BEFORE, LONG_GONE = range(4)
 
 GATE_M, GATE_RADII = 1.0, 0.7  # between two centres: so much, and this share of the larger crown's radius

@@ -1,10 +1,10 @@
 """Reading the archive: its trees as they stand, what they add up to, and where each one came from."""
 
-from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
+from operator import itemgetter
 
 import numpy as np
 import shapely
@@ -12,11 +12,14 @@ import shapely
 from treescout.archive.ledger import Ledger
 from treescout.archive.states import GONE, in_order
 from treescout.archive.stores.base import Box, Row, Store, among, shapes_of
+from treescout.archive.stores.schema import TABLES
 from treescout.edge.errors import InputError
 
 SIZE_CLASSES_M = (3, 6, 10, 15)  # of crown diameter
 MIN_SCREENED_M = 3.0  # a smaller crown is too few pixels wide for its shape to mean anything
 BEST_CROPS = 5
+COLUMNS = TABLES["trees"].all_columns
+MEASURES: dict[str, type] = {"species": object, "area_m2": float, "diameter_m": float, "height_m": float}
 TOTALS: dict[str, type] = {"trees": int, "crown_area_m2": float, "median_diameter_m": float, "median_height_m": float}
 
 
@@ -36,15 +39,15 @@ class Trace:
     crops: list[Crop]  # the best first
 
 
-def current_trees(store: Store, *, with_gone: bool = False) -> list[Row]:
-    """With what follows from the edits since the last sync, but without writing anything."""
-    ledger, baselines = Ledger(store), {row["tree_id"]: row for row in store.select("baselines")}
-    trees = [
-        ledger.as_edited(ledger.entry(row["tree_id"], row, baselines.get(row["tree_id"])))
-        for row in store.select("trees")
-    ]
-    trees.sort(key=lambda row: (row["tree_id"] is None, row["tree_id"] or row["fid"]))
-    return [row for row in trees if with_gone or row["status"] != GONE]
+def current_batches(store: Store, columns: Sequence[str] = COLUMNS, *, with_gone: bool = False) -> Iterator[list[Row]]:
+    """With what follows from the edits since the last sync, but without writing anything. Each has its `status` too."""
+    for rows in Ledger(store).all_as_edited(list(dict.fromkeys([*columns, "status"]))):
+        yield [row for row in rows if with_gone or row["status"] != GONE]
+
+
+def current_trees(store: Store, columns: Sequence[str] = COLUMNS) -> Iterator[Row]:
+    """The standing ones."""
+    return chain.from_iterable(current_batches(store, columns))
 
 
 class StandingCrowns:
@@ -83,33 +86,47 @@ def best_crops(store: Store, tree_ids: Iterable[int]) -> Iterator[tuple[int, byt
         )
 
 
-def by_species(trees: Sequence[Row]) -> list[Row]:
+def measures_of(trees: Iterable[Row]) -> np.ndarray:
+    """What the totals need of each tree, with NaN for null."""
+    return np.fromiter(map(itemgetter(*MEASURES), trees), list(MEASURES.items()))
+
+
+def by_species(measures: np.ndarray) -> list[Row]:
     groups = defaultdict(list)
-    for row in trees:
-        groups[row["species"]].append(row)
-    totals = [{"species": species, **_totals(rows)} for species, rows in groups.items()]
+    for index, species in enumerate(measures["species"]):
+        groups[species].append(index)
+    totals = [{"species": species, **_totals(measures[indices])} for species, indices in groups.items()]
     return sorted(totals, key=lambda row: (-row["trees"], row["species"]))
 
 
-def by_size(trees: Sequence[Row]) -> list[Row]:
+def by_size(measures: np.ndarray) -> list[Row]:
     names = [f"{low} to {high} m" for low, high in pairwise((0, *SIZE_CLASSES_M))] + [f"over {SIZE_CLASSES_M[-1]} m"]
-    groups: dict[str, list[Row]] = {name: [] for name in names}
-    for row in trees:
-        groups[names[bisect(SIZE_CLASSES_M, row["diameter_m"] or 0)]].append(row)
-    return [{"diameter": name, **_totals(rows)} for name, rows in groups.items()]
+    classes = np.digitize(np.nan_to_num(measures["diameter_m"]), SIZE_CLASSES_M)
+    return [{"diameter": name, **_totals(measures[classes == number])} for number, name in enumerate(names)]
 
 
-def asymmetric(store: Store, min_ratio: float) -> list[Row]:
-    """Section 4.6: crowns that are long for their width, the most so first. Only well measured ones count."""
-    measured = {tree_id for (tree_id,) in store.query("SELECT DISTINCT tree_id FROM history WHERE measured")}
-    rows = [
-        row | {"ratio": round(row["major_m"] / row["minor_m"], 2)}
-        for row in current_trees(store)
-        if (row["tree_id"] in measured or not row["views"])
-        and (row["diameter_m"] or 0) >= MIN_SCREENED_M
-        and row["minor_m"]
-    ]
-    return sorted((row for row in rows if row["ratio"] >= min_ratio), key=lambda row: -row["ratio"])
+def asymmetric(store: Store, min_ratio: float, columns: Collection[str]) -> list[Row]:
+    """Section 4.6: crowns that are long for their width, the most so first. Only well measured ones count.
+
+    `columns` may name the `ratio`.
+    """
+    needed, rows = {*columns, "tree_id", "views", "diameter_m", "major_m", "minor_m"} - {"ratio"}, []
+    for batch in current_batches(store, list(needed)):
+        long = [
+            row | {"ratio": ratio}
+            for row in batch
+            if (row["diameter_m"] or 0) >= MIN_SCREENED_M
+            and row["minor_m"]
+            and (ratio := round(row["major_m"] / row["minor_m"], 2)) >= min_ratio
+        ]
+        measured = {
+            tree_id
+            for where, values in among("tree_id", {row["tree_id"] for row in long} - {None})
+            for (tree_id,) in store.query(f"SELECT tree_id FROM history WHERE {where} AND measured", values)
+        }
+        counted = (row for row in long if row["tree_id"] in measured or not row["views"])
+        rows += [(-row["ratio"], {column: row[column] for column in columns}) for row in counted]
+    return [row for _, row in sorted(rows, key=itemgetter(0))]
 
 
 def trace(store: Store, tree_id: int) -> Trace:
@@ -138,10 +155,12 @@ def trace(store: Store, tree_id: int) -> Trace:
     return Trace(ledger.as_edited(entry) if entry.row else None, history, crops)
 
 
-def _totals(trees: Sequence[Row]) -> Row:
-    def median(column: str) -> float | None:
-        values = [row[column] for row in trees if row[column] is not None]
-        return round(float(np.median(values)), 1) if values else None
+def _totals(measures: np.ndarray) -> Row:
+    def known(column: str) -> np.ndarray:
+        return measures[column][~np.isnan(measures[column])]
 
-    area_m2 = round(sum((row["area_m2"] or 0 for row in trees), 0.0), 1)
-    return dict(zip(TOTALS, (len(trees), area_m2, median("diameter_m"), median("height_m")), strict=True))
+    def median(column: str) -> float | None:
+        return round(float(np.median(values)), 1) if len(values := known(column)) else None
+
+    area_m2 = round(sum(known("area_m2").tolist(), 0.0), 1)
+    return dict(zip(TOTALS, (len(measures), area_m2, median("diameter_m"), median("height_m")), strict=True))

@@ -8,21 +8,13 @@ import shapely
 
 from treescout.archive.alignment import REACH_M, Spots, align
 from treescout.archive.canopy import Canopy
-from treescout.archive.identity import (
-    BARE,
-    MISSED,
-    STANDING,
-    look_at_places,
-    match_trees,
-    outvoted,
-    too_many_gone,
-)
+from treescout.archive.identity import STANDING, look_at_places, match_trees, outvoted, too_many_gone
 from treescout.archive.known import Known
 from treescout.archive.layers import OF_A_FLIGHT, Layers
 from treescout.archive.ledger import Ledger
 from treescout.archive.register import link_register
 from treescout.archive.rounds import mark_latest, trees_of
-from treescout.archive.states import in_order, size_scatter
+from treescout.archive.states import BARE, MISSED, in_order, size_scatter
 from treescout.archive.stores.base import Row, Store, as_rows, shapes_of
 from treescout.archive.trees import RADIUS_95, FlightMap
 

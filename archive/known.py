@@ -4,15 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treescout.archive.identity import (
-    BARE,
-    DOUBTFUL,
-    GONE_BEFORE,
-    LONG_GONE,
-    STANDING,
-)
+from treescout.archive.identity import DOUBTFUL, GONE_BEFORE, LONG_GONE, STANDING
 from treescout.archive.ledger import Ledger
-from treescout.archive.states import GONE, best_sighting, times_bare
+from treescout.archive.states import BARE, GONE, best_sighting, times_bare
 from treescout.archive.stores.base import Box, Store
 from treescout.archive.stores.schema import COVARIANCE
 

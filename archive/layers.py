@@ -8,7 +8,7 @@ import shapely
 
 from treescout.archive.alignment import Alignment
 from treescout.archive.canopy import Canopy
-from treescout.archive.identity import FOUND
+from treescout.archive.states import FOUND
 from treescout.archive.stores.base import Row, as_rows
 from treescout.archive.stores.schema import COVARIANCE, SIZES
 from treescout.archive.trees import FlightMap

@@ -4,21 +4,22 @@ Edits need no trigger or plug-in to be noticed: each row is compared with its ba
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import shapely
 
-from treescout.archive.identity import FOUND
-from treescout.archive.states import NOT_FLOWN, derive_state, measure_outline
-from treescout.archive.stores.base import Box, Row, Store, among
+from treescout.archive.states import FOUND, NOT_FLOWN, derive_state, measure_outline
+from treescout.archive.stores.base import Box, Row, Store, among, as_rows, shapes_of
 from treescout.archive.stores.schema import DERIVED
 from treescout.edge.species import UNKNOWN
 
 IN_BOX = "x_m >= ? AND y_m >= ? AND x_m <= ? AND y_m <= ?"
 ORIGIN_M = 20.0
+BATCH = 5000
 EDITABLE = [column for column in DERIVED if column not in ("verified", "provisional")]
 BLANK = dict.fromkeys(DERIVED) | {"species": UNKNOWN, "views": 0, "verified": False, "provisional": False}
 
@@ -106,16 +107,18 @@ class Ledger:
         store, entries = self._store, self.entries(tree_ids)
         flights = {row["flight_id"]: row for row in store.select("flights", "merged_frames > 0")}
         assets, histories = self._assets(entries), self.histories(entry.tree_id for entry in entries)
-        rows, baselines = [], []
+        rows, before, kept_columns = [], [], []
         for entry in entries:
             state = derive_state(histories[entry.tree_id], flights)
             if entry.row or (not entry.baseline and "geom" in state):
                 values, kept = self._merged(entry, state, assets.get(entry.tree_id))
                 fid = {"fid": fids[entry.tree_id]} if fids and entry.tree_id in fids and not entry.row else {}
                 rows.append((entry.row, {**fid, "tree_id": entry.tree_id, **values}))
-                baselines.append((entry.baseline, {"tree_id": entry.tree_id, **_baseline(values, kept)}))
+                before.append(entry.baseline)
+                kept_columns.append(kept)
+        baselines = _baselines([new for _, new in rows], kept_columns)
         self._write("trees", rows)
-        self._write("baselines", baselines)
+        self._write("baselines", list(zip(before, baselines, strict=True)))
         store.show_species({new["species"] for _, new in rows})
 
     def edit(self, changes: Mapping[int, Row]) -> None:
@@ -159,6 +162,32 @@ class Ledger:
         state |= {"geom": entry.outline_m} if entry.baseline else {"status": NOT_FLOWN}
         return entry.row | self._merged(entry, state, None)[0]
 
+    def all_as_edited(self, columns: Sequence[str]) -> Iterator[list[Row]]:
+        """These columns of every tree, a batch at a time, by ID and then those that have none.
+
+        The database picks out the rows that are just as a sync left them, which nearly all are.
+        """
+        store, last_id = self._store, -1 << 63
+        same = [f"(t.{column} = b.{column} OR t.{column} IS NULL AND b.{column} IS NULL)" for column in DERIVED]
+        untouched = " AND ".join(["b.kept = ''", f"{store.as_wkb('t.geom')} = b.outline", *same])
+        query = (
+            f"SELECT {', '.join(f't.{column}' for column in columns)}, t.tree_id, {untouched} "
+            "FROM trees t LEFT JOIN baselines b ON b.tree_id = t.tree_id WHERE t.tree_id > ? ORDER BY t.tree_id LIMIT ?"
+        )
+
+        def narrowed(entry: Entry) -> Row:
+            row = self.as_edited(entry)
+            return {column: row[column] for column in columns}
+
+        while found := store.query(query, [last_id, BATCH]):
+            rows, last_id = store.rows("trees", columns, found), found[-1][-2]
+            touched = {values[-2]: at for at, values in enumerate(found) if not values[-1]}
+            for entry in self.entries(touched):
+                rows[touched[entry.tree_id]] = narrowed(entry)
+            yield rows
+        drawn = store.select("trees", "tree_id IS NULL ORDER BY fid")
+        yield [narrowed(self.entry(row["tree_id"], row, None)) for row in drawn]
+
     def _merged(self, entry: Entry, state: Row, asset: Row | None) -> tuple[Row, set[str]]:
         """A person's word counts most, then the register's, and then the flights'."""
         row, kept = entry.row or {}, entry.kept()
@@ -187,12 +216,16 @@ def _filled(values: Iterable[object]) -> int:
     return sum(value is not None for value in values)
 
 
-def _baseline(values: Row, kept: set[str]) -> Row:
-    outline_m = values["geom"]
-    x_m, y_m = outline_m.centroid.coords[0][:2] if outline_m else (None, None)
-    place = {"outline": _wkb(outline_m), "x_m": x_m, "y_m": y_m, "kept": " ".join(sorted(kept))}
-    return {column: values[column] for column in DERIVED} | place
+def _baselines(rows: list[Row], kept: list[set[str]]) -> list[Row]:
+    outlines_m = shapes_of(rows)
+    centres_m = shapely.centroid(np.where(shapely.is_empty(outlines_m), np.array(None), outlines_m))
+    places = as_rows({"outline": _wkb(outlines_m), "x_m": shapely.get_x(centres_m), "y_m": shapely.get_y(centres_m)})
+    return [
+        {column: row[column] for column in ("tree_id", *DERIVED)} | place | {"kept": " ".join(sorted(columns))}
+        for row, place, columns in zip(rows, places, kept, strict=True)
+    ]
 
 
-def _wkb(outline_m: shapely.Geometry | None) -> bytes | None:
-    return shapely.to_wkb(outline_m, output_dimension=2, byte_order=1)
+def _wkb(outlines_m: Any) -> Any:
+    """Of one, or of an array of them."""
+    return shapely.to_wkb(outlines_m, output_dimension=2, byte_order=1)

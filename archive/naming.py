@@ -6,8 +6,8 @@ from itertools import compress, islice
 
 import numpy as np
 
-from treescout.archive.identity import FOUND
 from treescout.archive.ledger import Ledger
+from treescout.archive.states import FOUND
 from treescout.archive.stores.base import Row, Store, among, as_rows
 from treescout.edge.embedder import Embedder
 from treescout.edge.images import decode_image
@@ -26,7 +26,7 @@ class View:
     frame: str
     backbone: str
     embedding: bytes
-    crop: bytes
+    crop: bytes  # empty if it was not asked for
 
 
 @dataclass(frozen=True)
@@ -51,20 +51,23 @@ class Relabelled:
     outside: int  # of the regions that the head holds for, and so left as they were
 
 
-def read_views(store: Store, tree_ids: Collection[int], flight_id: int | None = None) -> Iterator[View]:
-    """The stored views of these trees, from one flight or from all."""
+def read_views(
+    store: Store, tree_ids: Collection[int], flight_id: int | None = None, embedded_by: str | None = None
+) -> Iterator[View]:
+    """The stored views of these trees, from one flight or all. Those `embedded_by` a backbone come without crops."""
     backbones = dict(store.query("SELECT flight_id, backbone FROM flights"))
+    wanted = "CASE WHEN flight_id NOT IN (SELECT flight_id FROM flights WHERE backbone = ?) THEN crop END"
     for where, values in among("tree_id", tree_ids):
         if flight_id is not None:
             where, values = f"{where} AND flight_id + 0 = ?", [*values, flight_id]  # the trees' index is the better one
         rows = store.query(
-            "SELECT tree_id, quality, frame, flight_id, embedding, crop "
+            f"SELECT tree_id, quality, frame, flight_id, embedding, {wanted} "
             f"FROM observations JOIN fact_views USING (flight_id, frame_id, crown) WHERE {where} "
             "ORDER BY tree_id, flight_id, frame_id, crown",
-            values,
+            [embedded_by, *values],
         )
         for tree_id, quality, frame, own, embedding, crop in rows:
-            yield View(tree_id, max(quality, MIN_QUALITY), frame, backbones[own], embedding, crop)
+            yield View(tree_id, max(quality, MIN_QUALITY), frame, backbones[own], embedding, crop or b"")
 
 
 def embed_views(views: Sequence[View], embedder: Embedder) -> np.ndarray:
@@ -81,7 +84,8 @@ def stored_views(
     store: Store, embedder: Embedder, tree_ids: Collection[int], flight_id: int | None = None
 ) -> StoredViews:
     """Without their crops, of which only a few are ever in memory."""
-    views, keys, embeddings = read_views(store, tree_ids, flight_id), [], [embed_views([], embedder)]
+    views = read_views(store, tree_ids, flight_id, embedder.card.backbone_id)
+    keys, embeddings = [], [embed_views([], embedder)]
     while some := list(islice(views, CHUNK)):
         keys += [(view.tree_id, view.quality) for view in some]
         embeddings.append(embed_views(some, embedder))

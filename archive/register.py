@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -71,8 +72,9 @@ def link_register(store: Store, box_m: Box) -> None:
 def compare_register(store: Store) -> list[Row]:
     """Each entry, and each standing tree without one, with its `result`."""
     assets = sorted((row for row in store.select("register") if row["geom"]), key=lambda row: row["fid"])
-    listed = store.query("SELECT asset_id, tree_id, species, lat, lon, status FROM trees ORDER BY fid")
-    standing = [row[:-1] for row in listed if row[-1] != GONE]
+    standing = store.query(
+        "SELECT asset_id, tree_id, species, lat, lon FROM trees WHERE coalesce(status, '') <> ? ORDER BY fid", [GONE]
+    )
     # By the trees' own column, which a person may have corrected.
     tree_ids, registered = {row[0]: row[1] for row in standing}, {row["asset_id"] for row in assets}
     stems_m = shapes_of(assets)
@@ -84,5 +86,6 @@ def compare_register(store: Store) -> list[Row]:
         tree_id = tree_ids.get(asset["asset_id"])
         result = MATCHED if tree_id else MISSING if index in flown or asset["tree_id"] else NOT_FLOWN
         rows.append((result, asset["asset_id"], tree_id or asset["tree_id"], asset["species"], lat, lon))
-    rows += sorted(((NEW, *row) for row in standing if row[0] not in registered), key=lambda row: row[2] or 0)
-    return [dict(zip(("result", "asset_id", "tree_id", "species", "lat", "lon"), row, strict=True)) for row in rows]
+    new = sorted((row for row in standing if row[0] not in registered), key=lambda row: row[1] or 0)
+    columns = ("result", "asset_id", "tree_id", "species", "lat", "lon")
+    return [dict(zip(columns, row, strict=True)) for row in chain(rows, ((NEW, *row) for row in new))]

@@ -7,13 +7,13 @@ from itertools import takewhile
 import numpy as np
 import shapely
 
-from treescout.archive.identity import BARE, FOUND
 from treescout.archive.stores.base import Row
 from treescout.archive.stores.schema import SIZES
 from treescout.edge.geodesy import MapGrid
 from treescout.edge.geometry import measure_crowns
 from treescout.edge.species import UNKNOWN
 
+FOUND, MISSED, BARE = "found", "missed", "bare"  # what a flight says of a tree
 NEW, SEEN_AGAIN, NOT_SEEN, NOT_FLOWN, GONE = "new", "seen again", "not seen", "not flown", "gone"
 
 # Standard deviations of the change in a crown's diameter between two flights.

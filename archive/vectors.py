@@ -3,9 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
-from pyogrio.raw import write
 from pyproj import CRS
 
 DATASET_OPTIONS = {"GPKG": {"VERSION": "1.2"}}  # the QGIS releases in use warn about newer ones
@@ -17,15 +14,19 @@ def write_layer(
     driver: str,
     layer: str,
     columns: dict[str, np.ndarray],
-    shapes: np.ndarray | None = None,
+    wkb: np.ndarray | None = None,
     kind: str | None = None,
     crs: CRS | None = None,
 ) -> None:
     """Masked values and NaN are written as null."""
+    # GDAL, and the pandas that pyogrio looks for, take longer to load than most commands take to run.
+    from pyogrio.errors import DataLayerError, DataSourceError
+    from pyogrio.raw import write
+
     try:
         write(
             str(path),
-            None if shapes is None else shapely.to_wkb(shapes),
+            wkb,
             [np.ma.getdata(column) for column in columns.values()],
             list(columns),
             [np.ma.getmaskarray(column) for column in columns.values()],

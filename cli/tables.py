@@ -48,8 +48,8 @@ def show_benchmark(benchmark: "Benchmark") -> None:
 
 def _show_aligned(table: Sequence[Sequence[object]]) -> None:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*table, strict=True)]
-    for row in table:
-        typer.echo("  ".join(f"{cell:>{width}}" for cell, width in zip(row, widths, strict=True)))
+    lines = ("  ".join(f"{cell:>{width}}" for cell, width in zip(row, widths, strict=True)) for row in table)
+    typer.echo("\n".join(lines))
 
 
 def show_rows(rows: Sequence[dict[str, object]]) -> None:

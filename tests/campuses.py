@@ -74,9 +74,8 @@ def write_features(path, shapes, **columns):
     """In WGS 84, from metres east and north of a wood's corner."""
     driver = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".shp": "ESRI Shapefile"}[path.suffix]
     arrays = {name: np.array(each, object if isinstance(each[0], str) else None) for name, each in columns.items()}
-    write_layer(
-        path, driver, path.stem, arrays, shapely.transform(on_map(shapes), GRID.to_lonlat), "Unknown", CRS(4326)
-    )
+    wkb = shapely.to_wkb(shapely.transform(on_map(shapes), GRID.to_lonlat))
+    write_layer(path, driver, path.stem, arrays, wkb, "Unknown", CRS(4326))
     return path
 
 

@@ -7,7 +7,7 @@ import shapely
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from treescout.archive import exports, imports, inventory, register
+from treescout.archive import exports, inventory
 from treescout.archive.inventory import Trace
 from treescout.archive.ledger import Ledger
 from treescout.archive.stores.base import Row
@@ -42,6 +42,8 @@ def import_register(
     replace: bool = False,
 ) -> list[Row]:
     """Add a register's entries, in place of any with the same IDs or with `replace` of all, and compare."""
+    from treescout.archive import imports, register  # with GDAL and SciPy, which the other commands do not wait for
+
     found = imports.read_register(
         Path(file), id_column=id_column, species_column=species_column, crs=_crs(crs), layer=layer
     )
@@ -57,6 +59,8 @@ def import_register(
 
 def compare_register(archive: Archive, *, out: Path | str | None = None) -> list[Row]:
     """The register's entries and the trees that it lacks, each with its `result`. `out` is a CSV file for them."""
+    from treescout.archive import register
+
     with open_archive(archive) as store, store.reading():
         if not store.number("SELECT count(*) FROM register"):
             raise InputError(f"{store.name} has no register; `treescout archive import` reads one")
@@ -69,14 +73,14 @@ def compare_register(archive: Archive, *, out: Path | str | None = None) -> list
 def summarise_archive(archive: Archive) -> Inventory:
     """The standing trees, by species and by crown diameter."""
     with open_archive(archive) as store, store.reading():
-        trees = inventory.current_trees(store)
-    return Inventory(inventory.by_species(trees), inventory.by_size(trees))
+        measures = inventory.measures_of(inventory.current_trees(store, list(inventory.MEASURES)))
+    return Inventory(inventory.by_species(measures), inventory.by_size(measures))
 
 
 def screen_asymmetric(archive: Archive, *, min_ratio: float = 1.5, out: Path | str | None = None) -> list[Row]:
     """The standing crowns whose major diameter is at least `min_ratio` times their minor one."""
     with open_archive(archive) as store, store.reading():
-        rows = [{column: row[column] for column in SCREENED} for row in inventory.asymmetric(store, min_ratio)]
+        rows = inventory.asymmetric(store, min_ratio, SCREENED)
     if out:
         exports.export_table(rows, SCREENED, Path(out))
     return rows
@@ -86,10 +90,9 @@ def export_archive(archive: Archive, file: Path | str, *, crs: str | None = None
     """Write the trees in the format that the file's suffix names, and return how many there are."""
     wanted = _crs(crs)
     with open_archive(archive) as store, store.reading():
-        trees = inventory.current_trees(store, with_gone=with_gone)
-        own = store.grid.crs
-    exports.export_trees(trees, own, Path(file), wanted)
-    return len(trees)
+        batches = inventory.current_batches(store, with_gone=with_gone)
+        export = exports.gather_trees(batches, store.grid.crs, Path(file), wanted)
+    return export.write()
 
 
 def trace_tree(archive: Archive, tree_id: int, *, crops: Path | str | None = None) -> Trace:

@@ -26,9 +26,10 @@ class Pictures:
     side_px: int = 0  # if all are stretched to one size
 
 
-def read_pictures(labels: Path | str) -> Pictures:
+def read_pictures(labels: Path | str, only_for: str | None = None) -> Pictures:
+    """`only_for` is a backbone's ID, if its `embeddings` will be used and `read` will not."""
     if str(labels).lower().endswith(".gpkg") or "://" in str(labels):
-        return _of_archive(labels)
+        return _of_archive(labels, only_for)
     path = Path(labels)
     examples, files = list_examples(path)
     names = [Path(os.path.relpath(each, path if path.is_dir() else path.parent)).as_posix() for each in files]
@@ -37,13 +38,13 @@ def read_pictures(labels: Path | str) -> Pictures:
     )
 
 
-def _of_archive(archive: Path | str) -> Pictures:
+def _of_archive(archive: Path | str, only_for: str | None) -> Pictures:
     from treescout.archive.naming import embed_views, read_views, verified_trees
     from treescout.archive.stores.opening import open_archive
 
     with open_archive(archive) as store, store.reading():
         trees = {row["tree_id"]: row for row in verified_trees(store)}
-        views = list(read_views(store, trees))
+        views = list(read_views(store, trees, embedded_by=only_for))
     if not views:
         raise InputError(f"{store.name} has no verified tree that a flight has seen; name some with `treescout review`")
     rows = [trees[view.tree_id] for view in views]
@@ -53,7 +54,7 @@ def _of_archive(archive: Path | str) -> Pictures:
         quality=np.array([view.quality for view in views]),
         lonlat=np.array([(row["lon"], row["lat"]) for row in rows], float),
     )
-    side_px = len(decode_image(views[0].crop))
+    side_px = 0 if only_for else len(decode_image(views[0].crop))
     return Pictures(
         Path(store.name).name,
         examples,

@@ -46,7 +46,7 @@ def teach(
     """
     bundle = Bundle.open(model)
     require_unused(Path(out))
-    pictures = read_pictures(labels)
+    pictures = read_pictures(labels, only_for=bundle.manifest.treespecvit.backbone_id)
     examples = pictures.examples.teachable()
     with open_embedder(bundle, engine, precision, progress) as embedder:
         embeddings = pictures.embeddings(embedder)

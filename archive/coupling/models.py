@@ -5,11 +5,10 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from importlib import import_module
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from statsmodels.nonparametric.smoothers_lowess import lowess
-from statsmodels.regression.quantile_regression import QuantReg
 
 from treescout.archive.coupling.intervals import DISTRICTS, Estimate, cut_districts, jackknife
 from treescout.edge.documents import Record
@@ -172,6 +171,8 @@ def fit_decay(sample: Sample) -> Fit:
 
 
 def fit_quantile(sample: Sample, tau: float) -> Fit:
+    from statsmodels.regression.quantile_regression import QuantReg
+
     design, marked = sample.design(2)  # (24)
     scales = _scales(design)
 
@@ -186,6 +187,8 @@ def fit_quantile(sample: Sample, tau: float) -> Fit:
 
 
 def fit_loess(sample: Sample) -> Fit:
+    from statsmodels.nonparametric.smoothers_lowess import lowess
+
     def fit(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.empty(0), lowess(sample.cover[cells], sample.activity[cells], LOESS_SPAN, it=0, xvals=sample.marks)
 
@@ -210,6 +213,7 @@ def _estimate(fit: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], sample
 
 
 def _attempt(fit: Callable[[Sample], Fit], sample: Sample) -> Fit:
+    import_module("statsmodels.tools.sm_exceptions")  # which turns its warnings on, so it must come first
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of statsmodels' own standard errors, which are not used

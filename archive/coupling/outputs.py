@@ -45,7 +45,8 @@ def write_outputs(analysis: Analysis, mosaics: list[Mosaic], title: str, out: Pa
     with staged(out / FITS) as draft:
         draft.write_text(coupling.model_dump_json(indent=2), encoding="utf-8")
         draft.with_name(PAGE).write_bytes(_render(analysis, squares_m, mosaics, title))
-        write_layer(draft.with_name(GRID), "GPKG", "grid", analysis.columns, squares_m, "Polygon", analysis.grid.crs)
+        wkb = shapely.to_wkb(squares_m)
+        write_layer(draft.with_name(GRID), "GPKG", "grid", analysis.columns, wkb, "Polygon", analysis.grid.crs)
         if coupling.planting:
             kinds: dict[str, type] = dict.fromkeys(Place.model_fields, float) | {"rank": int}
             export_table([place.model_dump() for place in coupling.planting], kinds, draft.with_name(PLANTING))

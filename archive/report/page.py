@@ -34,7 +34,7 @@ def render_report(store: Store, title: str) -> bytes:
     surveys = inventory.surveys_newest_first(store)
     if (count := store.number("SELECT count(*) FROM trees")) > MAX_TREES:
         raise InputError(f"{store.name} has {count:,} trees, and a report holds at most {MAX_TREES:,}; open it in QGIS")
-    trees, frames = inventory.current_trees(store), read_frames(store)
+    trees, frames = list(inventory.current_trees(store, (*SHOWN, "geom"))), read_frames(store)
     vegetation = measure_vegetation(store, surveys, [BLOCK_M])
     inspection, species, outlines_m = inspect_survey(store, frames), _species(trees), shapes_of(trees)
     packed = portraits.pack_portraits(store, [row["tree_id"] for row in trees if row["tree_id"] is not None])
@@ -94,7 +94,7 @@ def render_report(store: Store, title: str) -> bytes:
 
 
 def _species(trees: list[Row]) -> list[Row]:
-    rows, colours = inventory.by_species(trees), chain(COLOURS, cycle(RARE_COLOURS))
+    rows, colours = inventory.by_species(inventory.measures_of(trees)), chain(COLOURS, cycle(RARE_COLOURS))
     return [
         row
         | {"share": row["trees"] / len(trees), "colour": UNKNOWN_COLOUR if row["species"] == UNKNOWN else next(colours)}

@@ -1,7 +1,7 @@
 """The state of a review: the trees that wait to be named, in their groups, and what can be undone."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -21,6 +21,7 @@ MAX_TREES = 200_000
 BATCH = 2000  # of the most doubtful trees, and likewise of the verified ones
 MIN_LIKENESS = 0.5  # to the trees of a species, for it to be offered before the model has a guess
 SHOWN = ("tree_id", "diameter_m", "height_m")
+COLUMNS = (*SHOWN, "species", "confidence", "best_guess", "verified", "views", "lat", "lon")
 
 State = dict[str, Any]
 
@@ -33,6 +34,8 @@ class Desk:
     ) -> None:
         self._open, self._embedder, self._teach = open_store, embedder, teach
         self._trees: dict[int, Row] = {}
+        self._verified: dict[int, Row] = {}
+        self._modelled: set[int] = set()  # named by the model alone
         self._looks: dict[int, np.ndarray] = {}
         self._groups: list[list[int]] = []
         self._species: list[str] = []  # in the order in which they came, so that each keeps its key
@@ -45,7 +48,8 @@ class Desk:
         with self._open() as store, store.reading():
             if (count := store.number("SELECT count(*) FROM trees")) > MAX_TREES:
                 raise InputError(f"{store.name} has {count:,} trees, and the limit for a review is {MAX_TREES:,}")
-            self._trees = {row["tree_id"]: row for row in current_trees(store) if row["tree_id"] is not None}
+            rows = [row for row in current_trees(store, COLUMNS) if row["tree_id"] is not None]
+            self._replace(list(self._trees), rows)
             seen = [row for row in self._trees.values() if row["views"]]
             shuffled = [seen[index] for index in np.random.default_rng(0).permutation(len(seen))]
             waiting = sorted((row for row in shuffled if not row["verified"]), key=_sureness)[:BATCH]
@@ -101,29 +105,40 @@ class Desk:
         return state if state["unnamed"] else self.load(change.description)
 
     def _read_again(self, store: Store, tree_ids: list[int]) -> None:
+        self._replace(tree_ids, _read(store, tree_ids).values())
+
+    def _replace(self, tree_ids: list[int], rows: Iterable[Row]) -> None:
+        """The totals are kept up to date here, so that an action need not go through all the trees."""
         for tree_id in tree_ids:
             self._trees.pop(tree_id, None)
-        self._trees |= _read(store, tree_ids)
+            self._verified.pop(tree_id, None)
+            self._modelled.discard(tree_id)
+        for row in rows:
+            self._trees[row["tree_id"]] = row
+            if row["verified"]:
+                self._verified[row["tree_id"]] = row
+            elif row["species"] != UNKNOWN:
+                self._modelled.add(row["tree_id"])
 
     def _looks_of(self, rows: list[Row]) -> np.ndarray:
         return np.array([self._looks[row["tree_id"]] for row in rows if row["tree_id"] in self._looks])
 
     def _state(self, message: str) -> State:
         verified = defaultdict(list)
-        for row in self._trees.values():
-            if row["verified"]:
-                verified[row["species"]].append(row)
+        for row in self._verified.values():
+            verified[row["species"]].append(row)
         self._species = [name for name in dict.fromkeys([*self._species, *sorted(verified)]) if name in verified]
         seen = {name: [row for row in verified[name] if row["tree_id"] in self._looks] for name in self._species}
         typical = {name: unit(self._looks_of(rows).mean(axis=0)) for name, rows in seen.items() if rows}
 
-        waiting = {tree_id: row for tree_id, row in self._trees.items() if not row["verified"]}
-        left = ([waiting[tree_id] for tree_id in group if tree_id in waiting] for group in self._groups)
+        left = (
+            [self._trees[tree_id] for tree_id in group if tree_id in self._trees and tree_id not in self._verified]
+            for group in self._groups
+        )
         named = [rows[start : start + MAX_GROUP] for rows in seen.values() for start in range(0, len(rows), MAX_GROUP)]
-        sources = Counter("verified" if row["verified"] else row["species"] != UNKNOWN for row in self._trees.values())
         return {
             "message": message,
-            "totals": {"trees": len(self._trees), "verified": sources["verified"], "modelled": sources[True]},
+            "totals": {"trees": len(self._trees), "verified": len(self._verified), "modelled": len(self._modelled)},
             "species": [
                 {"species": name, "trees": len(verified[name]), "tree_id": max(verified[name], key=_size)["tree_id"]}
                 for name in self._species

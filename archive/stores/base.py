@@ -50,6 +50,10 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    @abstractmethod
+    def as_wkb(self, column: str) -> str:
+        """SQL for a geometry as little-endian WKB. One that another program has stored may come out as other bytes."""
+
     def show_species(self, species: Collection[str]) -> None:  # noqa: B027
         """Add these to the legend, if the store has one."""
 
@@ -93,10 +97,13 @@ class Store(ABC):
         return int(self.query(sql, values)[0][0] or 0)
 
     def select(self, table: str, where: str = "1 = 1", *values: Any) -> list[Row]:
-        columns = ["fid", *TABLES[table].columns, *["geom"] * bool(TABLES[table].geometry)]
-        found = self.query(f"SELECT {', '.join(columns)} FROM {table} WHERE {where}", values)
-        rows = [dict(zip(columns, row, strict=True)) for row in found]
-        if TABLES[table].geometry:
+        columns = TABLES[table].all_columns
+        return self.rows(table, columns, self.query(f"SELECT {', '.join(columns)} FROM {table} WHERE {where}", values))
+
+    def rows(self, table: str, columns: Sequence[str], found: Iterable[Sequence[Any]]) -> list[Row]:
+        """What a query has found, whose first values are these columns of a table."""
+        rows = [dict(zip(columns, row, strict=False)) for row in found]
+        if "geom" in columns:
             for row, shape in zip(rows, self._shapes(table, [row["geom"] for row in rows]), strict=True):
                 row["geom"] = shape
         return rows

@@ -22,6 +22,7 @@ from treescout.edge.files import staged
 from treescout.edge.geodesy import MapGrid
 
 PATIENCE_S = 10.0
+WRITING_CACHE_KB = 16_000
 SQL_TYPES = {int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB", bool: "BOOLEAN"}
 
 # A geometry is "GP", a version, flags, the CRS's number, an envelope, and then WKB.
@@ -53,6 +54,8 @@ class GeoPackage(Store):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        self.query(f"PRAGMA cache_size = -{WRITING_CACHE_KB}")
+        self.query("PRAGMA temp_store = MEMORY")  # or each row's triggers would write a journal of their own
         self.query("BEGIN IMMEDIATE")
         try:
             yield
@@ -78,6 +81,9 @@ class GeoPackage(Store):
         if self._connection:
             self._connection.close()
             self._connection = None
+
+    def as_wkb(self, column: str) -> str:
+        return f"substr({column}, {HEADER.size + 1})"
 
     def show_species(self, species: Collection[str]) -> None:
         """A style that someone has changed no longer matches ours, and is left alone."""

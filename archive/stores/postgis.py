@@ -93,6 +93,9 @@ class PostGis(Store):
     def close(self) -> None:
         self._db.close()
 
+    def as_wkb(self, column: str) -> str:
+        return f"ST_AsBinary({column}, 'NDR')"
+
     def _run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         with self._explained():
             self._db.cursor().executemany(sql.replace("?", "%s"), rows)

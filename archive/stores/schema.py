@@ -17,6 +17,10 @@ class Table:
     indexed: tuple[str, ...] = ()
     layer: bool = True  # whether a GIS is to list it
 
+    @property
+    def all_columns(self) -> list[str]:
+        return ["fid", *self.columns, *["geom"] * bool(self.geometry)]
+
 
 _MEASURED: dict[str, type] = {
     "species": str,

@@ -9,6 +9,8 @@ import pytest
 import shapely
 
 from tests.archives import Wood, cut_short, survey, tree_at, trees
+from treescout.archive import ledger
+from treescout.archive.inventory import COLUMNS, current_batches
 from treescout.archive.stores.opening import open_archive
 from treescout.workflows import InputError, edit_tree, summarise_archive, sync
 
@@ -154,3 +156,21 @@ def test_a_pasted_tree_keeps_what_was_typed_and_no_guess_of_the_models(tmp_path)
     sync(survey(tmp_path / "b", WOOD), archive)
     found = [[trees(archive)[n][each] for each in ("species", "verified", "height_m")] for n in (1, 65, 66)]
     assert found == [["Acer", False, None], ["unknown", False, None], ["Tilia", True, 21]]
+
+
+def test_all_trees_read_in_batches_are_as_each_one_is_alone(archive, tmp_path, monkeypatch):
+    monkeypatch.setattr(ledger, "BATCH", 7)
+    sync(survey(tmp_path, WOOD), archive)
+    edit_tree(archive, 8, species="Acer")
+    before = trees(archive)
+    edits = {1: {"species": "Tilia"}, 2: {"geom": before[2]["geom"].buffer(1)}, 3: {"geom": None}, 4: {"note": "Leans"}}
+    edits |= {7: {"area_m2": None}, 8: {"verified": False}, 9: {"status": "gone"}}
+    with open_archive(archive) as store, store.transaction():
+        store.update("trees", [{"fid": before[n]["fid"], **edit} for n, edit in edits.items()])
+        store.insert("trees", [{"geom": shapely.affinity.translate(before[1]["geom"], -20)}])
+        book = ledger.Ledger(store)
+        entries = [*book.entries(before), book.entry(None, *store.select("trees", "tree_id IS NULL"), None)]
+        alone = [book.as_edited(entry) for entry in entries]
+        for columns in (COLUMNS, ["area_m2", "status"]):
+            read = [row for batch in current_batches(store, columns, with_gone=True) for row in batch]
+            assert read == [{column: row[column] for column in columns} for row in alone]

@@ -85,7 +85,8 @@ def test_every_form_of_a_register_imports_alike(buffer, tmp_path):
         ("r.shp", "ESRI Shapefile", UTM),
         ("r.geojson", "GeoJSON", WGS84),
     ):
-        write_layer(tmp_path / name, driver, "r", columns, shapely.points(reproject(STEMS_M, UTM, crs)), "Point", crs)
+        wkb = shapely.to_wkb(shapely.points(reproject(STEMS_M, UTM, crs)))
+        write_layer(tmp_path / name, driver, "r", columns, wkb, "Point", crs)
         files[tmp_path / name] = {}
 
     outcomes = []

@@ -4,6 +4,9 @@ import sys
 
 import pytest
 
+from tests.archives import Wood, survey
+from treescout.workflows import sync
+
 
 def treescout(folder, *arguments, blocked=("timm", "transformers")):
     """Run the command as an install without these libraries would."""
@@ -20,6 +23,12 @@ def test_help_loads_no_heavy_library(tmp_path):
 def test_a_flight_on_board_loads_nothing_of_the_pages(tmp_path, flight):
     command = "run", flight / "images/DJI_0001.JPG", "--out", "map", "--buffer-only"
     assert treescout(tmp_path, *command, blocked=("jinja2", "flask", "statsmodels", "pyogrio")).returncode == 0
+
+
+def test_looking_into_an_archive_loads_no_heavy_library(tmp_path):
+    sync(survey(tmp_path, Wood.grown(50)), tmp_path / "a.gpkg")
+    heavy = ("cv2", "scipy", "pyogrio", "rasterio", "statsmodels")
+    assert treescout(tmp_path, "archive", "summary", "a.gpkg", blocked=heavy).returncode == 0
 
 
 def test_the_demo_tells_the_whole_story_says_that_it_is_simulated_and_can_be_repeated(tmp_path):
