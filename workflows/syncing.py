@@ -6,7 +6,9 @@ import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
@@ -50,7 +52,6 @@ def sync(
     With `follow` it goes on, through any loss of the link, until every flight has ended or `stop` is set.
     `couple` is a folder in which the coupling analysis, with the file `activity`, is then made again.
     """
-    names, stop, results, versions = _paths(buffers), stop or Event(), dict[Path, Synced](), dict[Path, object]()
     if follow and ended:
         raise InputError("--ended is for flights that are over, and --follow for those that are not; give one")
     if activity and not couple:
@@ -60,62 +61,84 @@ def sync(
 
         coupling.check_coupling(couple, activity)
 
-    def sync_changed() -> None:
-        changed = [path for path in _find(names, may_come=follow) if versions.get(path) != _version(path)]
-        if not changed:
-            return
-        faults = []
-        with open_archive(to, may_be_new=True) as store:
-            for path in sorted(changed, key=_flown_s):
-                version = _version(path)
-                try:
-                    if synced := _sync_one(store, path, ended, flown, progress):
-                        results[path] = synced
-                        report(path, synced)
-                except UnreachableError:
-                    raise
-                except InputError as error:  # one bad buffer must not keep the others out
-                    faults.append(str(error))
-                versions[path] = version
-        if couple and results:
-            try:
-                coupled(coupling.couple(to, couple, activity=activity, progress=progress))
-            except InputError as error:
-                faults.append(f"the archive is synced, but not coupled: {error}")
-        if faults and not follow:
-            raise InputError("\n  ".join(faults))
-        for fault in faults:
-            log.warning("%s", fault)
+    def recouple() -> None:
+        if couple:
+            coupled(coupling.couple(to, couple, activity=activity, progress=progress))
 
-    if not follow:
-        sync_changed()
-        if not results:
-            raise InputError("there is no frame to sync yet")
-        return results
-
-    for name in (each for each in names if not each.exists()):
-        log.warning("%s does not exist yet. Waiting for it.", name)
-    complaint = ""
-    while not stop.is_set():
-        started_s = time.monotonic()
-        try:
-            sync_changed()
-            complaint = ""
-        except UnreachableError as error:
-            if str(error) != complaint:
-                log.warning("%s. Trying again.", complaint := str(error))
-        # A folder of flights may always get another.
-        over = (results.get(name) or results.get(name / BUFFER) for name in names)
-        if not complaint and all(synced and synced.ended for synced in over):
-            break
-        stop.wait(RETRY_S if complaint else max(RETRY_S, REST_SHARE * (time.monotonic() - started_s)))
-    return results
+    sync_one = partial(_sync_one, ended=ended, flown=flown, progress=progress)
+    rounds = _Rounds(_paths(buffers), to, sync_one, report, recouple)
+    if follow:
+        _follow(rounds, stop or Event())
+    elif faults := rounds.step(may_come=False):
+        raise InputError("\n  ".join(faults))
+    elif not rounds.results:
+        raise InputError("there is no frame to sync yet")
+    return rounds.results
 
 
 def prune(buffers: Names, archive: Path | str) -> dict[Path, str | None]:
     """Delete the buffers that the archive holds whole. For each of the others, the result says why it stays."""
     with open_archive(archive) as store:
         return {path: _prune_one(store, path) for path in _find(_paths(buffers), may_come=False)}
+
+
+@dataclass
+class _Rounds:
+    names: list[Path]
+    archive: Path | str
+    sync_one: Callable[[Store, Path], Synced | None]
+    report: Callable[[Path, Synced], None]
+    recouple: Callable[[], None]
+    results: dict[Path, Synced] = field(default_factory=dict)
+    versions: dict[Path, object] = field(default_factory=dict)
+
+    def step(self, *, may_come: bool) -> list[str]:
+        """Sync the buffers that have changed since the last round. Gives the faults that did not stop it."""
+        changed = [path for path in _find(self.names, may_come=may_come) if self.versions.get(path) != _version(path)]
+        if not changed:
+            return []
+        faults = []
+        with open_archive(self.archive, may_be_new=True) as store:
+            for path in sorted(changed, key=_flown_s) if changed[1:] else changed:
+                version = _version(path)
+                try:
+                    if synced := self.sync_one(store, path):
+                        self.results[path] = synced
+                        self.report(path, synced)
+                except UnreachableError:
+                    raise
+                except InputError as error:  # one bad buffer must not keep the others out
+                    faults.append(str(error))
+                self.versions[path] = version
+        if self.results:
+            try:
+                self.recouple()
+            except InputError as error:
+                faults.append(f"the archive is synced, but not coupled: {error}")
+        return faults
+
+    def all_ended(self) -> bool:
+        """Never, for a folder of flights, which may always get another."""
+        over = (self.results.get(name) or self.results.get(name / BUFFER) for name in self.names)
+        return all(synced and synced.ended for synced in over)
+
+
+def _follow(rounds: _Rounds, stop: Event) -> None:
+    for name in (each for each in rounds.names if not each.exists()):
+        log.warning("%s does not exist yet. Waiting for it.", name)
+    complaint = ""
+    while not stop.is_set():
+        started_s = time.monotonic()
+        try:
+            for fault in rounds.step(may_come=True):
+                log.warning("%s", fault)
+            complaint = ""
+        except UnreachableError as error:
+            if str(error) != complaint:
+                log.warning("%s. Trying again.", complaint := str(error))
+        if not complaint and rounds.all_ended():
+            break
+        stop.wait(RETRY_S if complaint else max(RETRY_S, REST_SHARE * (time.monotonic() - started_s)))
 
 
 def _sync_one(store: Store, path: Path, ended: bool, flown: datetime | None, progress: Progress) -> Synced | None:
