@@ -8,11 +8,13 @@ from itertools import product
 import cv2
 import numpy as np
 import shapely
-from rasterio import Affine, features
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 
 from treescout.edge.camera import Perspective, footprint
 from treescout.edge.frame import TYPICAL_CROWN_HEIGHT_M, Sighting
+from treescout.edge.threads import mapped_ahead
 
 CELL_M = 0.4
 TILE_CELLS = 128
@@ -49,15 +51,19 @@ def map_canopy(sightings: Sequence[Sighting], crowns_xyz_m: np.ndarray) -> Canop
             by_tile[tile].append(sighting)
 
     nearest = cKDTree(crowns_xyz_m[:, :2])
-    patches, survey = [], []
-    for tile, near in by_tile.items():
+
+    def vote(tile: tuple[int, ...]) -> tuple[list[shapely.Geometry], list[shapely.Geometry]]:
         # One more knot lies beyond each edge, so that there is one on either side of every cell.
         steps_m = (np.arange(-1, TILE_CELLS // KNOT_CELLS + 1) + 0.5) * KNOT_CELLS * CELL_M
         knots_m = np.dstack(np.meshgrid(steps_m, steps_m)) + np.multiply(tile, TILE_M)
         z_m = crowns_xyz_m[nearest.query(knots_m)[1], 2:] if len(crowns_xyz_m) else None
-        ayes, cast = np.sum([_votes(each, knots_m, z_m) for each in near], axis=0)
-        patches += _polygons(2 * ayes > cast, tile)
-        survey += _polygons(cast > 0, tile)
+        ayes, cast = np.sum([_votes(each, knots_m, z_m) for each in by_tile[tile]], axis=0)
+        return _polygons(2 * ayes > cast, tile), _polygons(cast > 0, tile)
+
+    patches, survey = [], []
+    for covered, seen in mapped_ahead(vote, by_tile):
+        patches += covered
+        survey += seen
     if not survey:
         return None
     whole = _on_map(patches)
@@ -87,13 +93,27 @@ def _votes(sighting: Sighting, knots_m: np.ndarray, z_m: np.ndarray | None) -> t
 
 def _polygons(mask: np.ndarray, tile: tuple[int, ...]) -> list[shapely.Geometry]:
     """In whole cells, so that those of neighbouring tiles meet exactly."""
-    shift = Affine.translation(*(TILE_CELLS * np.array(tile)).tolist())
-    return [shapely.geometry.shape(each) for each, _ in features.shapes(mask.view(np.uint8), mask, transform=shift)]
+    # A contour runs through the middles of pixels. At twice the size, each of those rounds to its cell's corner.
+    doubled = cv2.resize(mask.view(np.uint8), None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
+    contours, hierarchy = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    if not contours:
+        return []
+    numbers, parents = np.arange(len(contours)), hierarchy[0, :, 3]
+    corners = (np.concatenate(contours)[:, 0] + 1) // 2 + TILE_CELLS * np.array(tile)
+    rings = shapely.linearrings(corners, indices=np.repeat(numbers, list(map(len, contours))))
+    owners = np.unique(np.where(parents < 0, numbers, parents), return_inverse=True)[1]
+    order = np.lexsort((parents, owners))  # each shell before its holes
+    # Cells that meet at a corner share a ring, until it is made valid.
+    return list(shapely.get_parts(shapely.make_valid(shapely.polygons(rings[order], indices=owners[order]))))
 
 
 def _on_map(polygons: list[shapely.Geometry]) -> np.ndarray:
     """Joined where the tiles cut them, and with the cells' staircases smoothed away."""
     pieces = np.array(polygons, object)
     cut = (shapely.bounds(pieces) % TILE_CELLS == 0).any(axis=1)
-    whole = np.append(pieces[~cut], shapely.get_parts(shapely.union_all(pieces[cut])))
+    # One union of all that is cut would take much longer than one for each group that touches.
+    edges = shapely.STRtree(pieces[cut]).query(pieces[cut])
+    _, groups = connected_components(coo_array((np.ones(edges.shape[1]), edges), (cut.sum(),) * 2))
+    members = np.split(pieces[cut][np.argsort(groups, kind="stable")], np.bincount(groups).cumsum()[:-1])
+    whole = np.append(pieces[~cut], shapely.get_parts([shapely.union_all(each) for each in members]))
     return shapely.transform(shapely.simplify(whole, 0.75), lambda cells: cells * CELL_M)

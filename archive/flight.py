@@ -10,9 +10,12 @@ from treescout.archive.poses import AdjustedPose, adjust_flight
 from treescout.archive.relief import Relief, measure_relief
 from treescout.archive.stereo import HeightMap, choose_partner
 from treescout.edge.buffer import Buffer
-from treescout.edge.camera import footprint
+from treescout.edge.camera import Perspective, footprint
 from treescout.edge.frame import Sighting
 from treescout.edge.registration.fix import Fix
+from treescout.edge.threads import mapped_ahead
+
+Pair = tuple[Perspective, np.ndarray, Perspective, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -38,14 +41,8 @@ def solve_flight(buffer: Buffer) -> SolvedFlight:
     unscaled = {name for name, fix in fixes.items() if not fix.has_focal}
     spoilt = _spoilt(buffer.untied(), fixes, poses)
     sightings, surfaces_m, tops_m, open_points = [], [], [], []
-    for sighting in (each for each in buffer.sightings() if each.name not in spoilt):
-        relief = Relief.unknown(len(sighting.crowns))
-        if pose := poses.get(sighting.name):
-            sighting = replace(sighting, placement=pose.view, error_m=pose.error_m)
-            if partner := choose_partner(pose.view, {name: poses[name].view for name in buffer.linked(sighting.name)}):
-                own, other = buffer.thumbnail(sighting.name), buffer.thumbnail(partner)
-                if own is not None and other is not None:
-                    relief = measure_relief(sighting, HeightMap(pose.view, own, poses[partner].view, other))
+    sound = (each for each in buffer.sightings() if each.name not in spoilt)
+    for sighting, relief in mapped_ahead(_with_relief, (_with_pair(each, buffer, poses) for each in sound)):
         sightings.append(replace(sighting, surface_m=relief.surface_m))
         surfaces_m.append(relief.surface_m)
         tops_m.append(relief.top_m * (np.nan if sighting.name in unscaled else 1))
@@ -67,6 +64,23 @@ def solve_flight(buffer: Buffer) -> SolvedFlight:
         top_m=np.concatenate(tops_m),
         map_error_m=np.array([poses[each.name].map_error_m if each.name in poses else 0 for each in sightings])[frame],
     )
+
+
+def _with_pair(sighting: Sighting, buffer: Buffer, poses: dict[str, AdjustedPose]) -> tuple[Sighting, Pair | None]:
+    """The sighting in its adjusted place, and its view and thumbnail with those of a neighbour, if one will do."""
+    if not (pose := poses.get(sighting.name)):
+        return sighting, None
+    sighting = replace(sighting, placement=pose.view, error_m=pose.error_m)
+    if partner := choose_partner(pose.view, {name: poses[name].view for name in buffer.linked(sighting.name)}):
+        own, other = buffer.thumbnail(sighting.name), buffer.thumbnail(partner)
+        if own is not None and other is not None:
+            return sighting, (pose.view, own, poses[partner].view, other)
+    return sighting, None
+
+
+def _with_relief(paired: tuple[Sighting, Pair | None]) -> tuple[Sighting, Relief]:
+    sighting, pair = paired
+    return sighting, measure_relief(sighting, HeightMap(*pair)) if pair else Relief.unknown(len(sighting.crowns))
 
 
 def _spoilt(untied: list[str], fixes: dict[str, Fix], poses: dict[str, AdjustedPose]) -> set[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, astuple
 from pathlib import Path
+from threading import RLock
 from typing import Any
 from uuid import uuid4
 
@@ -53,7 +54,8 @@ class Buffer:
         copied = lacks_its_log(path)
         # Only the writer may fold the log in, so a reader's connection cannot write at all.
         access = "mode=rw" if write else "immutable=1" if copied else "mode=ro"
-        self._db = sqlite3.connect(f"{path.resolve().as_uri()}?{access}", uri=True)
+        self._db = sqlite3.connect(f"{path.resolve().as_uri()}?{access}", uri=True, check_same_thread=False)
+        self._turn = RLock()  # between writing and `features`
         try:
             torn = copied and not is_whole(self._db)
             self._db.execute(f"PRAGMA writable_schema = {torn}")  # or a file that was cut short would not open
@@ -135,7 +137,8 @@ class Buffer:
 
     def fold(self) -> None:
         """Copy the log into the file, because after a crash people take the file without it."""
-        _, logged, copied = self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+        with self._turn:
+            _, logged, copied = self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
         self.folded = copied == logged
 
     def free_bytes(self) -> int:
@@ -189,8 +192,10 @@ class Buffer:
         return {name: _from_json(fix) for name, fix in rows}
 
     def features(self, frame: str) -> np.ndarray:
+        """Any thread may ask for these while another writes."""
         query = "SELECT features FROM photographs JOIN frames ON id = frame_id WHERE name = ?"
-        return np.frombuffer(self._db.execute(query, (frame,)).fetchone()[0], FEATURE)
+        with self._turn:
+            return np.frombuffer(self._db.execute(query, (frame,)).fetchall()[0][0], FEATURE)
 
     def thumbnail(self, frame: str) -> np.ndarray | None:
         query = "SELECT jpeg FROM thumbnails JOIN frames ON id = frame_id WHERE name = ?"
@@ -246,13 +251,14 @@ class Buffer:
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
-        if not self._writing:
-            for setting in WRITING:
-                self._db.execute(f"PRAGMA {setting}")
-            self._writing = True
-        with self._db:
-            yield
-        self.fold()
+        with self._turn:
+            if not self._writing:
+                for setting in WRITING:
+                    self._db.execute(f"PRAGMA {setting}")
+                self._writing = True
+            with self._db:
+                yield
+            self.fold()
 
     def _check_format(self) -> None:
         try:

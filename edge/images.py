@@ -1,9 +1,11 @@
 """Image files. Everywhere in TreeScout an image is a uint8 array, rows x columns x BGR."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
+import simplejpeg
 
 from treescout.edge.errors import IncompleteFileError, UnusableFrameError
 
@@ -21,6 +23,10 @@ REDUCTIONS = tuple(_REDUCED)
 
 def decode_image(data: bytes, reduction: int = 1) -> np.ndarray:
     """Decode pixels as the sensor recorded them, whatever the EXIF orientation says."""
+    # The same pixels as OpenCV's, without its copy of them. It takes only sound JPEGs of the usual kinds.
+    with suppress(ValueError):
+        height, width = (-(-side // reduction) for side in simplejpeg.decode_jpeg_header(data)[:2])
+        return simplejpeg.decode_jpeg(data, "BGR", min_height=height, min_width=width)
     flags = _REDUCED[reduction] | cv2.IMREAD_IGNORE_ORIENTATION
     image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
     if image is None:

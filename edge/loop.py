@@ -1,4 +1,7 @@
-"""The streaming loop: source -> register -> find crowns -> track -> classify best views -> buffer."""
+"""The streaming loop: source -> register -> find crowns -> track -> classify best views -> buffer.
+
+A source decodes on threads of its own, and one more registers. The rest is on the caller's, which owns the engine.
+"""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -15,9 +18,11 @@ from treescout.edge.outlines import Crowns
 from treescout.edge.progress import Progress
 from treescout.edge.registration.registrar import Registrar, Registration
 from treescout.edge.sources.base import Source
+from treescout.edge.threads import made_ahead
 from treescout.edge.tracking import Tracker
 from treescout.edge.views import BestViews
 
+REGISTERED_AHEAD = 1  # frames
 WINDOW_THUMBNAIL_PX = 1.2e6  # in all, of an orthomosaic's window
 
 Observer = Callable[[Frame | Skipped | None], None]
@@ -41,8 +46,11 @@ class Loop:
     def run(self, source: Source, progress: Progress, observe: Observer = lambda outcome: None) -> None:
         mapped, source.grid = self._buffer.frame_names(), self._grid or source.grid
         done = {*mapped, *(skipped.frame for skipped in self._buffer.skipped())}
-        with closing(source.frames(done, mapped[-1] if mapped else None)) as frames:
-            for placed in self._registrar.register(frames):
+        with (
+            closing(source.frames(done, mapped[-1] if mapped else None)) as frames,
+            closing(made_ahead(self._registrar.register(frames), REGISTERED_AHEAD)) as registered,
+        ):
+            for placed in registered:
                 if isinstance(placed, tuple):
                     self._keep(source.grid)
                     self.step(*placed)

@@ -16,6 +16,7 @@ from treescout.edge.documents import Record
 from treescout.edge.geodesy import MapGrid
 from treescout.edge.lenses import FILM_DIAGONAL_MM
 from treescout.edge.progress import Progress, silent
+from treescout.edge.threads import mapped_ahead
 from treescout.simulation.park import Park, make_park
 from treescout.simulation.render import render
 from treescout.simulation.site import write_geojson, write_site
@@ -136,9 +137,9 @@ def write_flight(survey: Survey, folder: Path, progress: Progress = silent) -> N
     park, shots, grid = survey.park(), plan_shots(survey), survey.grid
     origin_m = grid.to_map(np.array([survey.lon, survey.lat]))
     (folder / "images").mkdir(parents=True)
-    for done, shot in enumerate(shots, 1):
-        jpeg = _tagged_jpeg(render(park, shot.truth), shot, grid, origin_m)
-        (folder / "images" / shot.name).write_bytes(jpeg)
+    images = mapped_ahead(lambda shot: render(park, shot.truth), shots, most_threads=4)
+    for done, (shot, image) in enumerate(zip(shots, images, strict=True), 1):
+        (folder / "images" / shot.name).write_bytes(_tagged_jpeg(image, shot, grid, origin_m))
         progress("Simulating", done, len(shots))
 
     def to_lonlat(xy_m: np.ndarray) -> np.ndarray:

@@ -1,9 +1,7 @@
 """The flight as a recording: H.264 video, and the autopilot's log."""
 
 import math
-import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import av
@@ -12,7 +10,7 @@ import numpy as np
 from treescout.edge.config import CameraSettings, Config, Mavlink
 from treescout.edge.documents import write_document
 from treescout.edge.progress import Progress, silent
-from treescout.edge.sources.base import in_order
+from treescout.edge.threads import mapped_ahead
 from treescout.simulation.autopilot import telemetry, write_tlog
 from treescout.simulation.flight import Survey
 from treescout.simulation.path import FlightPath
@@ -34,15 +32,9 @@ def record(survey: Survey, folder: Path, progress: Progress = silent) -> None:
     config = Config(source=STREAM, camera=lens, mavlink=Mavlink(endpoint=MAVLINK.replace("udpout", "udpin")))
     write_document(folder / CONFIG, config, defaults=False)
 
-    count, coarse, threads = int(path.length_s * survey.video_hz), max(camera.width_px // TRACED_PX, 2), os.cpu_count()
-    with ThreadPoolExecutor(threads) as pool:
-        renders = (pool.submit(render, park, path.view(number / survey.video_hz), coarse) for number in range(count))
-        write_video(
-            folder / VIDEO,
-            in_order(renders, threads or 1),
-            survey.video_hz,
-            lambda done: progress("Filming", done, count),
-        )
+    count, coarse = int(path.length_s * survey.video_hz), max(camera.width_px // TRACED_PX, 2)
+    images = mapped_ahead(lambda number: render(park, path.view(number / survey.video_hz), coarse), range(count))
+    write_video(folder / VIDEO, images, survey.video_hz, lambda done: progress("Filming", done, count))
 
 
 def write_video(path: Path, images: Iterable[np.ndarray], rate_hz: int, written: Callable[[int], None]) -> None:

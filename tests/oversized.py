@@ -11,7 +11,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import rasterio
+from rasterio.transform import from_origin
 
+from tests.rasters import NORTH_M, WEST_M
 from treescout.edge.bundle import DEFAULT_BUNDLE, HEAD, Bundle
 from treescout.edge.images import encode_jpeg
 
@@ -54,6 +57,14 @@ def black_png(side_px):
     )
     packed = (struct.pack(">I", len(each) - 4) + each + struct.pack(">I", zlib.crc32(each)) for each in chunks)
     return b"\x89PNG\r\n\x1a\n" + b"".join(packed)
+
+
+def empty_geotiff(path, side_px, block_px):
+    shape = {"width": side_px, "height": side_px, "count": 3, "blockxsize": block_px, "blockysize": block_px}
+    place = {"crs": "EPSG:32632", "transform": from_origin(WEST_M, NORTH_M, 0.1, 0.1)}
+    layout = {"tiled": True, "sparse_ok": True, "compress": "deflate", "bigtiff": "yes"}
+    rasterio.open(path, "w", driver="GTiff", dtype="uint8", **shape, **place, **layout).close()
+    return path
 
 
 def video(path, side_px=None):
@@ -115,6 +126,9 @@ class Inputs:
     def tiff(self, **layout):
         return "run", tiff(self.folder / "a.tif", **layout)
 
+    def geotiff(self, side_px, block_px):
+        return "run", empty_geotiff(self.folder / "a.tif", side_px, block_px)
+
     def video(self, side_px):
         write(self.folder / "a.srt", "1\n00:00:00,000 --> 00:00:01,000\n[latitude: 45.000001] [longitude: 9.000001]\n")
         return "run", video(self.folder / "a.avi", side_px)
@@ -146,6 +160,8 @@ CASES = {
     "TIFF still, 900 MB of XMP": ("8 MB", lambda make: make.tiff(xmp_bytes=900 * MB)),
     "TIFF still, XMP 50,000 deep": ("32 levels", lambda make: make.tiff(xmp=NESTED_XMP)),
     "video, 256 MP": ("50 megapixels", lambda make: make.video(16_000)),
+    "GeoTIFF, a million MP": ("100 gigapixels", lambda make: make.geotiff(1_000_000, 4096)),
+    "GeoTIFF, blocks of 1.7 GB": ("512 MB", lambda make: make.geotiff(24_000, 24_000)),
     "config, 2 GB": ("1 MB", lambda make: make.config("", 2048 * MB)),
     "config, 500,000 deep": ("32 levels", lambda make: make.config("[" * 500_000)),
     "config, 500,000 values": ("20,000 values", lambda make: make.config(f"rgb_bands: [{'1,' * 500_000}]")),

@@ -1,7 +1,6 @@
 """The vegetation half: canopy cover V (equation 20) and tree density D (equation 21) on a grid."""
 
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import product
 
@@ -15,11 +14,10 @@ from treescout.archive.stores.base import Row, Store, shapes_of
 from treescout.edge.errors import InputError
 from treescout.edge.geometry import equivalent_diameter_m
 from treescout.edge.progress import Progress, silent
-from treescout.edge.sources.base import in_order
+from treescout.edge.threads import mapped_ahead
 
 # Lines are from 2 cm to 50 cm apart: a small site's errors do not average out, and it can afford more of them.
 LINES_A_PLOT, LINES_IN_ALL = (10, 250), 2500
-BLOCKS_AHEAD = 4
 MIN_SURVEYED_M2 = 1e-3
 OVERHANG_M = 30.0  # of a crown, beyond the survey
 DENSITY_DIAMETERS = 4  # the paper's "three to five times a typical crown diameter"
@@ -103,8 +101,7 @@ def measure_vegetation(
         flights = [(shapes_of([each]), patches_m[flight_ids == each["flight_id"]]) for each in near]
         return _Contents(block, flights, crowns_m, closed.geometries[closed.query(box_m)], boundary_m)
 
-    with ThreadPoolExecutor(1) as pool:  # one block is measured while the next is read
-        pieces = list(in_order((pool.submit(read(block).measure, sizes_m) for block in blocks), BLOCKS_AHEAD))
+    pieces = list(mapped_ahead(lambda contents: contents.measure(sizes_m), map(read, blocks), most_threads=2))
     cells = {size_m: _joined(np.concatenate([each[size_m] for each in pieces]), size_m) for size_m in sizes_m}
     trees_m, areas_m2 = np.hsplit(np.concatenate(trees), [2])
     typical_m = float(np.median(equivalent_diameter_m(areas_m2))) if len(trees_m) else TYPICAL_DIAMETER_M

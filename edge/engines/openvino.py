@@ -1,13 +1,18 @@
 """OpenVINO: the tuned path on x86."""
 
+import hashlib
+import platform
 from collections.abc import Iterator, Sequence
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from treescout.edge.bundle import Bundle
 from treescout.edge.engines.base import Engine
+from treescout.edge.engines.cache import CacheEntry
 from treescout.edge.engines.errors import EngineError
 from treescout.edge.engines.offline import import_openvino
 from treescout.edge.manifest import NETWORKS, Network, Precision
@@ -18,7 +23,9 @@ SETTINGS = {
     "ENABLE_CPU_PINNING": False,  # the cores are shared with the threads that decode
     "CPU_RUNTIME_CACHE_CAPACITY": 500,  # or it keeps some megabytes for every size of input that it has seen
 }
-BATCH_SIZES = (16, 8, 4, 2, 1)  # few enough to stay in that cache
+# A change of shape costs as much as two crops, so TreeSpecViT is compiled for each of these.
+# Its layers are too small to share out well among cores, so two large batches run side by side.
+STREAMS_BY_BATCH = {8: 2, 1: 1}
 
 
 @cache
@@ -33,13 +40,13 @@ class OpenVinoEngine(Engine):
     def __init__(self, bundle: Bundle, precision: Precision) -> None:
         super().__init__(bundle, precision)
         try:
-            core = _core()
-            # From bytes, which no path on Windows can upset.
-            models = {each: core.read_model(bundle.graph(each, precision).read_bytes()) for each in NETWORKS}
-            self._requests = {
-                network: core.compile_model(model, "CPU", SETTINGS).create_infer_request()
-                for network, model in models.items()
-            }
+            finder, treespecvit = (bundle.graph(each, precision).read_bytes() for each in NETWORKS)
+            shapes = [[size, self.card.input_px, self.card.input_px, 3] for size in STREAMS_BY_BATCH]
+            _core()
+            with ThreadPoolExecutor() as pool:
+                compiled = pool.map(partial(_compile, treespecvit), shapes, STREAMS_BY_BATCH.values())
+                self._finder = _compile(finder).create_infer_request()
+                self._queues = dict(zip(STREAMS_BY_BATCH, map(_queue, compiled), strict=True))
         except (ImportError, RuntimeError) as error:
             raise EngineError(f"OpenVINO cannot load the {precision} graphs: {error}") from error
 
@@ -51,16 +58,46 @@ class OpenVinoEngine(Engine):
             raise EngineError(f"OpenVINO cannot be imported ({error}); on x86, run pip install openvino") from error
 
     def _infer(self, network: Network, batches: Sequence[np.ndarray]) -> list[np.ndarray]:
-        infer = self._requests[network].infer
-        outputs = ([infer(part, share_inputs=True)[0] for part in _in_known_sizes(batch)] for batch in batches)
-        return [np.concatenate(parts) for parts in outputs]
+        if network == "finder":
+            return [self._finder.infer(batch, share_inputs=True)[0] for batch in batches]
+        outputs = [np.empty((len(batch), self.card.embedding_size), np.float32) for batch in batches]
+        for batch, output in zip(batches, outputs, strict=True):
+            for part in _in_known_sizes(len(batch)):
+                self._queues[part.stop - part.start].start_async(batch[part], output[part])
+        for queue in self._queues.values():
+            queue.wait_all()
+        return outputs
 
     def close(self) -> None:
-        self._requests.clear()
+        self._finder, self._queues = None, {}
 
 
-def _in_known_sizes(batch: np.ndarray) -> Iterator[np.ndarray]:
-    for size in BATCH_SIZES:
-        while len(batch) >= size:
-            yield batch[:size]
-            batch = batch[size:]
+def _compile(graph: bytes, shape: list[int] | None = None, streams: int = 1) -> Any:
+    """Kept in the cache, since it takes several times as long as loading the result."""
+    core, settings = _core(), SETTINGS | {"NUM_STREAMS": streams}
+    facts = (hashlib.sha256(graph).hexdigest(), settings, shape, import_openvino().__version__)
+    entry = CacheEntry("openvino.blob", *facts, core.get_property("CPU", "FULL_DEVICE_NAME"), platform.node())
+    if blob := entry.read():
+        with suppress(RuntimeError):
+            return core.import_model(blob, "CPU", settings)
+    model = core.read_model(graph)  # from bytes, which no path on Windows can upset
+    if shape:
+        model.reshape(shape)
+    compiled = core.compile_model(model, "CPU", settings)
+    with suppress(EngineError):
+        entry.write(compiled.export_model().getvalue())
+    return compiled
+
+
+def _queue(compiled: Any) -> Any:
+    """Requests that run side by side, each of which copies its output to the array that it was started with."""
+    queue = import_openvino().AsyncInferQueue(compiled)
+    queue.set_callback(lambda request, output: np.copyto(output, request.get_output_tensor().data))
+    return queue
+
+
+def _in_known_sizes(count: int) -> Iterator[slice]:
+    done = 0
+    for size in STREAMS_BY_BATCH:
+        while done + size <= count:
+            yield slice(done, done := done + size)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from treescout.edge.arrays import read_arrays
 from treescout.edge.bundle import graph_name
 from treescout.edge.engines.base import Engine
 from treescout.edge.engines.errors import EngineError
@@ -32,8 +33,7 @@ class Reference:
 
     @classmethod
     def load(cls, path: Path) -> "Reference":
-        with np.load(path, allow_pickle=False) as arrays:
-            return cls(**arrays)
+        return cls(**read_arrays(path.read_bytes(), str(path)))
 
     def save(self, path: Path) -> None:
         np.savez_compressed(path, **vars(self))

@@ -6,7 +6,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from treescout.edge.camera import Camera
 from treescout.edge.images import resize
@@ -14,6 +13,8 @@ from treescout.edge.registration.fix import Fix
 
 FEATURE_PIXELS = 250_000
 FEATURES = 900
+CORNERS = 3 * FEATURES  # that they are chosen from
+CORNER_CONTRASTS = (30, 10)  # grey levels: faint corners take long to find, and are wanted only where strong ones lack
 SPREAD_CELL_PX = 130
 CONTRAST_WINDOW_PX = 63
 FLAT_CONTRAST = 10.0  # grey levels: fainter texture than this is not turned up
@@ -74,8 +75,11 @@ def _find_features(thumbnail: np.ndarray, camera: Camera) -> np.ndarray:
     window = (CONTRAST_WINDOW_PX, CONTRAST_WINDOW_PX)
     detail = cv2.GaussianBlur(grey, (5, 5), 0.8) - cv2.blur(grey, window)
     even = (128 + 45 * detail / (cv2.blur(np.abs(detail), window) + FLAT_CONTRAST)).clip(0, 255).astype(np.uint8)
-    orb = cv2.ORB.create(3 * FEATURES, scaleFactor=1.25, nlevels=4, edgeThreshold=16, fastThreshold=10)
-    corners, descriptors = orb.compute(even, _spread_out(orb.detect(even)))
+    for threshold in CORNER_CONTRASTS:
+        orb = cv2.ORB.create(CORNERS, scaleFactor=1.25, nlevels=4, edgeThreshold=16, fastThreshold=threshold)
+        if len(corners := orb.detect(even)) >= CORNERS:
+            break
+    corners, descriptors = orb.compute(even, _spread_out(corners))
 
     features = np.zeros(len(corners), FEATURE)
     if corners:
@@ -112,7 +116,7 @@ def match_features(earlier: np.ndarray, later: np.ndarray, pixel: float) -> np.n
     # Seen from above, everything turns by the same angle between two frames.
     twist_deg = (later["angle_deg"][:, None] - earlier["angle_deg"][nearest]) % 360
     votes = np.bincount(twist_deg[sure].astype(int) % 360, minlength=360)
-    common_deg = uniform_filter1d(votes.astype(float), 2 * MAX_TWIST_DEG, mode="wrap").argmax()
+    common_deg = np.convolve(np.pad(votes, MAX_TWIST_DEG, "wrap"), np.ones(2 * MAX_TWIST_DEG), "valid").argmax()
     alike = np.abs((twist_deg - common_deg + 180) % 360 - 180) < MAX_TWIST_DEG
     sure = sure[0][alike[sure]], sure[1][alike[sure]]
     if len(sure[0]) < MIN_TIES:
@@ -122,7 +126,7 @@ def match_features(earlier: np.ndarray, later: np.ndarray, pixel: float) -> np.n
     tolerance = EPIPOLAR_PX * pixel
     try:
         essential, agree = cv2.findEssentialMat(
-            before[sure], after[sure[0]], np.eye(3), cv2.RANSAC, 0.99, tolerance, 60
+            before[sure], after[sure[0]], np.eye(3), cv2.USAC_FAST, 0.99, tolerance, 60
         )
     except cv2.error:  # on points that have not moved at all
         return none

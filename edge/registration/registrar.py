@@ -1,7 +1,7 @@
 """Registering each photograph against its neighbours as it arrives."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,8 +24,9 @@ from treescout.edge.spatial import GridIndex
 MAX_LINKS, MAX_TRIES = 3, 5
 RECENT = 3  # frames that count as neighbours in time
 WINDOW = 8  # frames adjusted together
-STEPS = 4
+STEPS = 2
 MAX_HELD = 8
+AT_HAND = 64  # frames whose features are in memory
 MIN_TRACK_SIGMAS = 5  # the least GPS track, in its own noise, that gives a heading and a height
 TIED_ERROR_M = 0.7
 INDEX_CELL_M = 50.0
@@ -44,7 +45,7 @@ class Registration:
 
 
 class Registrar:
-    """Keeps every frame's fix and anchors. Features are larger, and are fetched with `recall` when needed."""
+    """Keeps every frame's fix and anchors. Features are larger, so older ones are fetched with `recall`."""
 
     def __init__(self, recall: Callable[[str], np.ndarray], fixes: dict[str, Fix], links: Iterable[Link]) -> None:
         self._recall = recall
@@ -52,6 +53,7 @@ class Registrar:
         self._links: dict[str, list[Link]] = {}  # to earlier and later frames
         self._names: list[str] = []
         self._index = GridIndex(INDEX_CELL_M)
+        self._features: dict[str, np.ndarray] = {}
         self._held: deque[tuple[Frame, Registration]] = deque()
         for name, fix in fixes.items():
             self._remember(name, fix, [])
@@ -60,8 +62,8 @@ class Registrar:
 
     def register(
         self, frames: Iterable[Frame | Skipped | None]
-    ) -> Iterator[tuple[Frame, Registration | None] | Skipped | None]:
-        """The frames, placed and in order. Each must be stored, for `recall`, before the next is asked for.
+    ) -> Generator[tuple[Frame, Registration | None] | Skipped | None, None, None]:
+        """The frames, placed and in order. Each must be stored, for `recall`, before dozens more are asked for.
 
         A photograph with no height or heading in its tags is held back until the GPS track gives them.
         """
@@ -84,11 +86,10 @@ class Registrar:
 
     def _tie(self, name: str, photograph: Photograph) -> Registration:
         fix = photograph.fix.following(next(reversed(self._fixes.values()), photograph.fix))
-        held = {frame.name: registration.photograph.features for frame, registration in self._held}
         links = []
         used = np.empty(0, int)
         for other in self._neighbours(fix):
-            theirs = held[other] if other in held else self._recall(other)
+            theirs = self._features[other] if other in self._features else self._recall(other)
             ties = match_features(theirs, photograph.features, pixel_angle(fix.view.camera))
             motion = fit_motion(ties, self._fixes[other], fix) if len(ties) else None
             if motion is None or len(motion[2]) < MIN_TIES:
@@ -100,6 +101,9 @@ class Registrar:
             if len(links) == MAX_LINKS:
                 break
         self._remember(name, fix, links)
+        self._features[name] = photograph.features
+        if len(self._features) > AT_HAND:
+            del self._features[next(iter(self._features))]
         return Registration(replace(photograph, fix=fix), links)
 
     def _neighbours(self, fix: Fix) -> list[str]:

@@ -1,23 +1,19 @@
-"""What the loop needs of a source, and reading ahead of it."""
+"""What the loop needs of a source."""
 
 import hashlib
 import os
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Collection, Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from treescout.edge.errors import UnusableFrameError
 from treescout.edge.frame import Frame, Skipped
 from treescout.edge.geodesy import MapGrid
+from treescout.edge.threads import mapped_ahead
 
-MAX_READERS = 4
 SAMPLE_BYTES = 4096
 
-T = TypeVar("T")
 Frames = Generator[Frame | Skipped | None, None, None]
 """None says that nothing worth mapping has come for a while."""
 
@@ -48,6 +44,7 @@ class FileSource(Source):
     """Frames that can be read in any order."""
 
     names: Sequence[str]  # of its frames, in order
+    most_readers = 4
 
     def __init__(self, root: Path, files: Sequence[Path]) -> None:
         self.files = name_files(root, files)
@@ -58,11 +55,10 @@ class FileSource(Source):
 
     def frames(self, done: Collection[str] = (), last: str | None = None) -> Frames:
         """Decoded ahead on a bounded queue."""
-        readers = min(os.cpu_count() or 1, MAX_READERS)
         waiting = [name for name in self.names if name not in done]
         self.read, self.total = len(self.names) - len(waiting), len(self.names)
-        with ThreadPoolExecutor(readers, "treescout-reader") as pool:
-            for frame in in_order((pool.submit(self.load_or_skip, name) for name in waiting), readers):
+        with closing(mapped_ahead(self.load_or_skip, waiting, self.most_readers)) as frames:
+            for frame in frames:
                 if frame:
                     self.read += 1
                     yield frame
@@ -103,13 +99,3 @@ def fingerprint_files(files: dict[str, Path]) -> str:
 def require_on_map(grid: MapGrid, lon: float, lat: float) -> None:
     if not grid.holds(lon, lat):
         raise UnusableFrameError("too far from the other images to share a map with them; map it separately")
-
-
-def in_order(loads: Iterable[Future[T]], ahead: int) -> Generator[T, None, None]:
-    queue: deque[Future[T]] = deque()
-    for load in loads:
-        queue.append(load)
-        if len(queue) > ahead:
-            yield queue.popleft().result()
-    while queue:
-        yield queue.popleft().result()

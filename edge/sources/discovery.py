@@ -7,7 +7,6 @@ from treescout.edge.config import Config
 from treescout.edge.errors import InputError
 from treescout.edge.files import JPEG_SUFFIXES, TIFF_SUFFIXES, VIDEO_SUFFIXES, find_files, list_files
 from treescout.edge.manifest import Manifest
-from treescout.edge.metadata import has_too_many_tags
 from treescout.edge.sources import geotagging
 from treescout.edge.sources.base import FileSource, Source
 from treescout.edge.sources.capture import LiveCamera
@@ -68,7 +67,7 @@ def open_source(root: Path, config: Config, manifest: Manifest) -> FileSource:
     from treescout.edge.sources.geotiff import is_geotiff
     from treescout.edge.sources.orthomosaic import OrthomosaicSource
 
-    geotiffs = {path for path in tiffs if not has_too_many_tags(path) and is_geotiff(path)}
+    geotiffs = set(filter(is_geotiff, tiffs))
     if geotiffs and (len(geotiffs) == len(files) or not stills.places):
         return OrthomosaicSource(root, files, config, manifest.finder.gsd_m, detail_gsd_m)
     return stills

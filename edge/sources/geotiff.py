@@ -1,15 +1,17 @@
 """One GeoTIFF, read as 8-bit colour whatever its bands, number type, units and nodata."""
 
 import warnings
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, reduce
 from itertools import product
+from operator import and_, or_
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 import rasterio
+import rasterio.shutil
 from pyproj import CRS, Geod, Transformer
 from pyproj.exceptions import ProjError
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
@@ -19,10 +21,15 @@ from rasterio.windows import Window
 from treescout.edge.camera import image_corners
 from treescout.edge.errors import UnusableFrameError
 from treescout.edge.images import NO_DATA_BGR
+from treescout.edge.metadata import has_too_many_tags
 
+MAX_PIXELS, MAX_BLOCK_BYTES = 100e9, 512 << 20
 FULL_SCALES = (1, 255, 1023, 4095, 10_000, 16_383, 65_535)
 DARKEST_PEAK = 0.4  # of its full scale: darker imagery, such as reflectance, is stretched
 SAMPLE_GRID, SAMPLE_PX = 6, 256
+MAX_STRIP_M = 500  # three windows
+TILES = {"tiled": True, "compress": "zstd", "zstd_level": 1, "num_threads": "all_cpus", "bigtiff": True}
+COPYING_CACHE_BYTES = 64 << 20
 
 
 def _open(path: Path) -> Any:
@@ -31,6 +38,8 @@ def _open(path: Path) -> Any:
 
 
 def is_geotiff(path: Path) -> bool:
+    if has_too_many_tags(path):
+        return False
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
@@ -54,11 +63,13 @@ class GeoTiff:
         if not is_geotiff(path):
             raise UnusableFrameError("not a readable GeoTIFF, among files that are")
         with _open(path) as dataset:
+            _require_within_limits(dataset)
             crs = CRS(dataset.crs.to_wkt()) if dataset.crs else None
             if crs is None or not (crs.is_projected or crs.is_geographic):
                 raise UnusableFrameError("no coordinate reference system on the Earth; assign one, in QGIS for example")
             transform = np.reshape(tuple(dataset.transform), (3, 3))
-            raster = cls(path, dataset.shape[::-1], crs, transform, _bgr_bands(dataset, rgb_bands), dataset.dtypes[0])
+            bands = _bgr_bands(dataset, rgb_bands)
+            raster = cls(path, dataset.shape[::-1], crs, transform, bands, dataset.dtypes[0])
         if not np.isfinite(raster.gsd_m) or not raster.gsd_m:
             raise UnusableFrameError(f"its coordinates are not on the Earth in {crs.name}; assign the right system")
         return raster
@@ -76,6 +87,17 @@ class GeoTiff:
             return np.nan
         return float(np.sqrt(np.prod(Geod(ellps="WGS84").line_lengths(lon, lat))))
 
+    def is_in_long_strips(self) -> bool:
+        """Compressed rows are decoded whole, for each window that crosses them."""
+        with _open(self.path) as dataset:
+            return bool(dataset.compression) and dataset.block_shapes[0][1] * self.gsd_m > MAX_STRIP_M
+
+    def retiled(self, path: Path) -> "GeoTiff":
+        """A lossless copy in tiles."""
+        with rasterio.Env(GDAL_CACHEMAX=COPYING_CACHE_BYTES), _open(self.path) as dataset:
+            rasterio.shutil.copy(dataset, path, "GTiff", **TILES)
+        return replace(self, path=path)
+
     def to_crs(self, xy_px: np.ndarray, crs: CRS) -> np.ndarray:
         own = xy_px @ self.crs_from_file[:2, :2].T + self.crs_from_file[:2, 2]
         return np.column_stack(transformer(self.crs, crs).transform(*own.T))
@@ -92,8 +114,9 @@ class GeoTiff:
         corners = (np.unique(np.linspace(0, max(side - SAMPLE_PX, 0), SAMPLE_GRID, dtype=int)) for side in self.size_px)
         samples = []
         for corner in product(*corners):
-            bands, valid = self._read(np.array([*corner, *np.minimum(np.add(corner, SAMPLE_PX), self.size_px)]), 1)
-            samples.append(bands.max(axis=0)[valid])
+            box_px = np.array([*corner, *np.minimum(np.add(corner, SAMPLE_PX), self.size_px)])
+            image, valid = self._read(box_px, 1)
+            samples.append(image.max(axis=2)[valid])
         values = np.concatenate(samples)
         if values.dtype.kind != "f":
             values = values[values < np.iinfo(values.dtype).max]  # perhaps a collar that is not declared as nodata
@@ -101,31 +124,33 @@ class GeoTiff:
 
     def read(self, box_px: np.ndarray, reduction: int, white: float) -> tuple[np.ndarray, np.ndarray]:
         """The image in a box, shrunk by a whole factor, and a mask of the pixels that hold data."""
-        bands, valid = self._read(box_px, reduction)
-        if bands.dtype != np.uint8:
-            bands = (np.where(valid, bands, 0).clip(0, white) * np.float32(255 / white) + 0.5).astype(np.uint8)
-        image = cv2.merge(list(bands))
+        image, valid = self._read(box_px, reduction)
+        if image.dtype != np.uint8:
+            image = cv2.convertScaleAbs(image.astype(np.float32, copy=False).clip(0, white), alpha=255 / white)
         if not valid.all():
-            image[~valid] = NO_DATA_BGR
+            for level, band in zip(NO_DATA_BGR, np.moveaxis(image, 2, 0), strict=True):
+                np.copyto(band, level, where=~valid)
         return image, valid
 
     def _read(self, box_px: np.ndarray, reduction: int) -> tuple[np.ndarray, np.ndarray]:
         left, top, right, bottom = box_px.tolist()
         window = Window(left, top, right - left, bottom - top)
         shape = (max(1, round(window.height / reduction)), max(1, round(window.width / reduction)))
+        image = np.empty((*shape, 3), self.dtype)
+        bands = np.moveaxis(image, 2, 0)
         with _open(self.path) as dataset:  # a dataset cannot be shared between threads
-            bands = dataset.read(self.bgr_bands, window=window, out_shape=shape, resampling=Resampling.average)
-            valid = np.isfinite(bands).all(axis=0) if bands.dtype.kind == "f" else np.ones(shape, bool)
+            dataset.read(self.bgr_bands, window=window, out=bands, resampling=Resampling.average)
+            valid = reduce(and_, map(np.isfinite, bands)) if bands.dtype.kind == "f" else np.ones(shape, bool)
             flags = dataset.mask_flag_enums[0]
             if ColorInterp.alpha in dataset.colorinterp:
                 valid &= (
                     dataset.read(dataset.colorinterp.index(ColorInterp.alpha) + 1, window=window, out_shape=shape) > 0
                 )
             if MaskFlags.nodata in flags:  # in every band: a deep shadow may well have no blue
-                valid &= (bands != bands.dtype.type(dataset.nodata)).any(axis=0)
+                valid &= reduce(or_, (band != bands.dtype.type(dataset.nodata) for band in bands))
             elif flags == [MaskFlags.per_dataset]:
                 valid &= dataset.read_masks(1, window=window, out_shape=shape) > 0
-        return bands, valid
+        return image, valid
 
 
 @lru_cache(maxsize=64)
@@ -138,6 +163,17 @@ def white_level(peak: float) -> float:
     # Floats are not clipped at 1, as whole numbers are at their scale.
     scale = next((scale for scale in FULL_SCALES if peak <= (1.5 if scale == 1 else 1.02) * scale), peak)
     return peak if 0 < peak < DARKEST_PEAK * scale else scale
+
+
+def _require_within_limits(dataset: Any) -> None:
+    if dataset.width * dataset.height > MAX_PIXELS:
+        raise UnusableFrameError(f"larger than the limit of {MAX_PIXELS / 1e9:.0f} gigapixels for a GeoTIFF; split it")
+    rows, columns = dataset.block_shapes[0]  # GDAL decodes a whole block to read any of it
+    if rows * columns * dataset.count * np.dtype(dataset.dtypes[0]).itemsize > MAX_BLOCK_BYTES:
+        raise UnusableFrameError(
+            f"its blocks are larger than the limit of {MAX_BLOCK_BYTES >> 20} MB; "
+            "save it again with `gdal_translate -co TILED=YES`"
+        )
 
 
 def _bgr_bands(dataset: Any, rgb_bands: tuple[int, int, int] | None) -> tuple[int, ...]:

@@ -5,9 +5,10 @@ whichever files lie there. So a crown looks the same to the finder whichever win
 mosaic is split into files, and whatever collar of nodata surrounds it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
@@ -19,7 +20,7 @@ from treescout.edge.errors import UnusableFrameError
 from treescout.edge.frame import Frame, too_coarse
 from treescout.edge.geodesy import MapGrid, middle_place
 from treescout.edge.images import NO_DATA_BGR
-from treescout.edge.sources.base import FileSource, require_on_map
+from treescout.edge.sources.base import FileSource, Frames, require_on_map
 from treescout.edge.sources.geotiff import GeoTiff, white_level
 from treescout.edge.tiling import MARGIN_PX, snap_outwards, tile_cores
 
@@ -28,6 +29,7 @@ SEAM_PX = 8  # cores overlap by this, so that a crown centred on a seam is not l
 
 class OrthomosaicSource(FileSource):
     grid: MapGrid
+    most_readers = 2  # a window takes up to 50 MB, and three times that while it is read
 
     def __init__(self, root: Path, files: Sequence[Path], config: Config, gsd_m: float, detail_gsd_m: float) -> None:
         super().__init__(root, files)
@@ -44,6 +46,22 @@ class OrthomosaicSource(FileSource):
             for number, core in enumerate(cores):
                 self._windows[f"{name}#{number}" if len(cores) > 1 else name] = name, core
         self.names = [*self._faults, *self._windows]
+
+    def frames(self, done: Collection[str] = (), last: str | None = None) -> Frames:
+        """Files in long strips are read from copies in tiles, where there is room for those."""
+        originals, owners = (
+            dict(self._rasters),
+            {owner for name, (owner, _) in self._windows.items() if name not in done},
+        )
+        with TemporaryDirectory(prefix="treescout-") as folder:
+            try:
+                for number, name in enumerate(owners):
+                    with suppress(Exception):  # GDAL's errors share no public base class
+                        if originals[name].is_in_long_strips():
+                            self._rasters[name] = originals[name].retiled(Path(folder, f"{number}.tif"))
+                yield from super().frames(done, last)
+            finally:
+                self._rasters = originals
 
     def load(self, name: str) -> Frame | None:
         if name in self._faults:

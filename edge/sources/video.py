@@ -1,10 +1,8 @@
 """Recorded video, with DJI's subtitles or a telemetry log."""
 
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import count, islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +11,14 @@ from treescout.edge.config import Config
 from treescout.edge.errors import InputError
 from treescout.edge.frame import Frame, Skipped
 from treescout.edge.lenses import NO_LENS, THERMAL_SIZES_PX
-from treescout.edge.sources.base import Frames, Source, fingerprint_files, in_order, name_files
+from treescout.edge.sources.base import Frames, Source, fingerprint_files, name_files
 from treescout.edge.sources.capture import Capture
 from treescout.edge.sources.keyframes import Keyframe, KeyframeChooser, place_keyframe
 from treescout.edge.telemetry.srt import read_srt
 from treescout.edge.telemetry.track import Position, Track
+from treescout.edge.threads import made_ahead
 
-AHEAD, TICK_FRAMES = 4, 60
+AHEAD, TICK_FRAMES = 2, 60
 SAME_LENGTH_S = 0.5
 LIFTED_M, ALOFT_M = 0.5, 5.0
 MAX_DAMAGED = 100  # frames in a row that cannot be decoded, before the file is taken to have ended
@@ -61,9 +60,8 @@ class VideoSource(Source):
 
     def frames(self, done: Collection[str] = (), last: str | None = None) -> Frames:
         """Decoded and placed on another thread, a little ahead."""
-        with closing(self._all_frames(last)) as frames, ThreadPoolExecutor(1, "treescout-reader") as pool:
-            for batch in takewhile(len, in_order((pool.submit(list, islice(frames, 1)) for _ in count()), AHEAD)):
-                yield from (each for each in batch if each is None or _name(each) not in done)
+        with closing(made_ahead(self._all_frames(last), AHEAD)) as frames:
+            yield from (each for each in frames if each is None or _name(each) not in done)
 
     def _all_frames(self, last: str | None) -> Frames:
         counts = [_count_frames(clip.path) for clip in self._clips]

@@ -5,7 +5,7 @@ import pytest
 import shapely
 
 from tests.rasters import read_layer, write_geotiff
-from treescout.archive.canopy import map_canopy
+from treescout.archive.canopy import _polygons, map_canopy
 from treescout.edge.camera import Camera, Perspective, camera_rotation
 from treescout.edge.frame import Sighting
 from treescout.edge.outlines import RAYS, Crowns
@@ -61,3 +61,12 @@ def test_an_orthomosaics_cover_leaves_out_its_nodata_and_counts_its_seams_once(p
     assert survey["canopy_m2"][0] == pytest.approx(shapely.union_all(canopy["geometry"]).area, rel=1e-3)
     true_m2 = shapely.union_all([tree.outline_m for tree in park.trees]).area
     assert survey["canopy_cover"][0] == pytest.approx(true_m2 / survey["area_m2"][0], rel=0.2)
+
+
+@pytest.mark.parametrize("share", [0, 0.2, 0.5, 0.8, 1])
+def test_patches_are_valid_and_hold_exactly_their_cells(share):
+    mask = np.random.default_rng(0).random((30, 30)) < share
+    patches, (rows, columns) = np.array(_polygons(mask, (0, 0)), object), np.nonzero(mask)
+    assert shapely.is_valid(patches).all()
+    assert shapely.area(patches).sum() == mask.sum()
+    assert shapely.contains_xy(shapely.union_all(patches), columns + 0.5, rows + 0.5).all()

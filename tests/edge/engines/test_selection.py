@@ -1,6 +1,7 @@
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from tests.doubles import tensorrt
@@ -157,3 +158,18 @@ def test_a_broken_install_is_explained_once(pretend_gpu, bundle, monkeypatch, ca
     spoil(pretend_gpu, monkeypatch)
     assert choice(bundle)[0] != "tensorrt"
     assert caplog.text.count(reason) == 1
+
+
+def test_compiled_graphs_are_kept_and_a_damaged_one_is_made_again(cpu_only, bundle):
+    pytest.importorskip("openvino")
+    crops = np.random.default_rng(0).integers(
+        256, size=(11, *[bundle.manifest.treespecvit.input_px] * 2, 3), dtype="u1"
+    )
+    embeddings = []
+    for damaged in (0, 0, 1):
+        for path in sorted(cpu_only.glob("*.blob"))[:damaged]:
+            path.write_bytes(path.read_bytes()[:-9])
+        with open_engine(bundle, "openvino", "fp32") as engine:
+            embeddings.append(engine.embed(crops))
+        assert len(list(cpu_only.glob("*.blob"))) == 3
+    assert all(np.array_equal(each, embeddings[0]) for each in embeddings)

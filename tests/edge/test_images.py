@@ -1,0 +1,19 @@
+import cv2
+import numpy as np
+import pytest
+
+from treescout.edge.images import REDUCTIONS, decode_image, encode_jpeg
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_a_jpeg_has_opencvs_pixels_at_each_scale(park, reduction):
+    jpeg = encode_jpeg(park.orthophoto()[:301, :403])
+    flag = getattr(cv2, f"IMREAD_REDUCED_COLOR_{reduction}", cv2.IMREAD_COLOR)
+    image, expected = decode_image(jpeg, reduction), cv2.imdecode(np.frombuffer(jpeg, np.uint8), flag)
+    assert image.shape == expected.shape
+    assert cv2.absdiff(image, expected).mean() < 0.5
+
+
+def test_stray_bytes_between_a_jpegs_segments_do_no_harm(park):
+    jpeg = encode_jpeg(park.orthophoto()[:64, :64])
+    assert cv2.absdiff(decode_image(jpeg.replace(b"\xff\xda", b"\0\0\xff\xda")), decode_image(jpeg)).mean() < 0.5
