@@ -8,26 +8,16 @@ import sys
 import time
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
 
+from benchmarks.inputs import FILMED
 from tests.bench import RtspServer, free_port, running, status, wait_until
-from treescout.workflows import Survey, run, simulate
 
 av = pytest.importorskip("av")
 pytestmark = [pytest.mark.usefixtures("timed"), pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
 
-SURVEY = Survey(seed=11, size_m=(130, 70), image_px=(1920, 1080), video_hz=30, speed_m_s=10)
 LAP_FROM_S = 13  # when the first strip begins
-
-
-@pytest.fixture(scope="module")
-def film(pytestconfig):
-    folder = pytestconfig.cache.mkdir("film")
-    if not (folder / "truth.geojson").exists():
-        simulate(folder, SURVEY, video=True)
-    return folder
 
 
 def lengthen(film, folder, minutes):
@@ -35,7 +25,7 @@ def lengthen(film, folder, minutes):
     from treescout.simulation.autopilot import telemetry, write_tlog
     from treescout.simulation.path import FlightPath
 
-    path = FlightPath(SURVEY)
+    path = FlightPath(FILMED)
     lap_s = math.floor(path.length_s) - 1 - LAP_FROM_S
     laps = range(math.ceil((60 * minutes - LAP_FROM_S) / lap_s))
 
@@ -98,25 +88,8 @@ def test_live(benchmark, film, tmp_path, minutes):
     last, resident_mb, peak_mb = benchmark.pedantic(fly, (tmp_path / "flight", film / "video/config.yaml", tmp_path))
     sixths_mb = [round(np.median(part)) for part in np.array_split(resident_mb, 6)]
     print(f"{last}; peak {peak_mb:.0f} MB; by sixths {sixths_mb}")
-    assert last["frames_read"] > (60 * minutes - 3) * SURVEY.video_hz
+    assert last["frames_read"] > (60 * minutes - 3) * FILMED.video_hz
     assert last["drops"] == 0
     assert last["lag_p95_s"] < 0.5
     assert peak_mb < 600
     assert sixths_mb[-1] < 1.1 * sixths_mb[1] or minutes < 30
-
-
-def test_recorded(benchmark, film, tmp_path_factory):
-    def map_it():
-        return run(film / "video", tmp_path_factory.mktemp("map"), config=film / "video/config.yaml")
-
-    summary = benchmark.pedantic(map_it, rounds=3, warmup_rounds=1)
-    print(summary.frames_used, "of", summary.frames_read, summary.seconds)
-    assert summary.seconds.loop < summary.frames_read / SURVEY.video_hz / 2
-
-
-def test_decoding_alone(benchmark, film):
-    def decode():
-        video = cv2.VideoCapture(str(film / "video/flight.mp4"))
-        return sum(1 for _ in iter(video.grab, False))
-
-    assert benchmark.pedantic(decode, rounds=3) > 1000

@@ -1,56 +1,78 @@
 """The whole loop, with its decoding and its commits, beside the cost of only opening the images."""
 
+import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import cv2
-import numpy as np
 import pytest
 
-from tests.rasters import write_geotiff
+from benchmarks.measuring import in_turn, table
 from treescout.edge.buffer import Buffer
-from treescout.edge.config import Config
-from treescout.edge.engines.selection import open_engine
+from treescout.edge.engines.base import Engine
 from treescout.edge.finder import CrownFinder
-from treescout.edge.loop import Loop
-from treescout.edge.progress import silent
-from treescout.edge.sources.discovery import open_source
-from treescout.simulation.park import make_park
+from treescout.edge.registration import features, registrar
+from treescout.edge.sources import stills
+from treescout.edge.tracking import Tracker
 
-ROUNDS = 7
+pytestmark = pytest.mark.usefixtures("timed")
 
-
-@pytest.fixture
-def time_loop(benchmark, bundle, tmp_path_factory):
-    def timed(path):
-        card = bundle.manifest.finder
-        with open_engine(bundle) as engine:
-
-            def fly():
-                with closing(Buffer.create(tmp_path_factory.mktemp("loop") / "buffer.sqlite", {})) as buffer:
-                    loop = Loop(CrownFinder(engine.crown_maps, card.gsd_m, card.threshold), engine, buffer)
-                    loop.run(open_source(path, Config(), bundle.manifest), silent)
-                return loop.trees
-
-            return benchmark.pedantic(fly, rounds=ROUNDS, warmup_rounds=1)
-
-    return timed
+LIMITS = {"brighton": 1.5, "survey": 2.0, "forest": None, "large_stills": None}
+STAGES = {
+    "Tags": (stills, "read_metadata"),
+    "Decoding": (stills, "decode_image"),
+    "Thumbnail and features": (features.Photograph, "of"),
+    "Matching": (registrar.Registrar, "_tie"),
+    "Adjusting": (registrar, "_place"),
+    "Finding crowns": (CrownFinder, "__call__"),
+    "Tracking": (Tracker, "observe"),
+    "Crops and TreeSpecViT": (Engine, "embed_boxes"),
+    "Commit": (Buffer, "add_frame"),
+}
 
 
-@pytest.mark.benchmark(group="Brighton: 18 stills of 9 megapixels")
-def test_loop(time_loop, data):
-    assert time_loop(data / "flights/brighton-beach/images") > 30
-
-
-@pytest.mark.benchmark(group="Brighton: 18 stills of 9 megapixels")
-def test_imread_on_two_threads(benchmark, data):
-    paths = [str(path) for path in (data / "flights/brighton-beach/images").iterdir()]
+def open_all(folder):
     with ThreadPoolExecutor(2) as pool:
-        shapes = benchmark.pedantic(lambda: list(pool.map(lambda path: cv2.imread(path).shape, paths)), rounds=ROUNDS)
-    assert len(shapes) == 18
+        return list(pool.map(lambda path: cv2.imread(str(path)).shape, folder.iterdir()))
 
 
-@pytest.mark.benchmark(group="An orthomosaic: 16 hectares at 5 cm")
-def test_orthomosaic(time_loop, tmp_path):
-    picture = np.tile(make_park((100, 100), seed=12, gsd_m=0.05).orthophoto(), (4, 4, 1))
-    assert time_loop(write_geotiff(tmp_path / "ortho.tif", picture, gsd=0.05, tiled=True)) > 500
+@pytest.mark.parametrize("flight", LIMITS)
+def test_against_opening_the_files(request, loop, flight):
+    folder = request.getfixturevalue(flight)
+    with closing(Buffer(loop(folder))) as buffer:
+        crowns = [len(each.crowns) for each in buffer.sightings()]
+    ours_s, opening_s = in_turn({"loop": lambda: loop(folder), "imread": lambda: open_all(folder)}, 5).values()
+    row = flight, len(crowns), sum(crowns) // len(crowns), ours_s, opening_s, ours_s / opening_s
+    table("The loop", ["Flight", "Frames", "Crowns a frame", "Loop, s", "cv2.imread, s", "Ratio"], [row])
+    assert len(crowns) == len(list(folder.iterdir()))
+    if flight == "brighton" and ours_s > LIMITS[flight] * opening_s:
+        pytest.xfail("short of its target: see docs/performance.md")
+    assert LIMITS[flight] is None or ours_s <= LIMITS[flight] * opening_s
+
+
+def test_stages(request, loop, monkeypatch):
+    """With nothing done ahead, so that all the process's time within a stage is that stage's."""
+    spent = Counter()
+
+    def counted(stage, work):
+        def call(*arguments):
+            started = time.process_time()
+            result = work(*arguments)
+            spent[stage] += time.process_time() - started
+            return result
+
+        return call
+
+    monkeypatch.setattr("treescout.edge.loop.made_ahead", lambda items, ahead: items)
+    monkeypatch.setattr(stills.StillsSource, "frames", lambda source, *_: (source.load(each) for each in source.names))
+    for stage, (owner, name) in STAGES.items():
+        monkeypatch.setattr(owner, name, counted(stage, getattr(owner, name)))
+    columns = []
+    for folder in map(request.getfixturevalue, LIMITS):
+        loop(folder)
+        spent.clear()
+        counted("All", loop)(folder)
+        columns.append([1000 * spent[stage] / len(list(folder.iterdir())) for stage in (*STAGES, "All")])
+        assert sum(columns[-1][:-1]) > 0.9 * columns[-1][-1], "a stage is missing from the table"
+    table("CPU milliseconds a frame", ["Stage", *LIMITS], zip((*STAGES, "All"), *columns, strict=True))

@@ -39,13 +39,15 @@ COMPARISONS: dict[str, Callable[[], nn.Module]] = {
 }
 
 
-def comparison_bundle(name: str, bundle: Bundle, precisions: Collection[Precision], folder: Path) -> tuple[Bundle, int]:
+def comparison_bundle(
+    name: str, bundle: Bundle, precisions: Collection[Precision], folder: Path, input_px: int = INPUT_PX
+) -> tuple[Bundle, int]:
     """`bundle`'s graphs in `folder`, with this model in TreeSpecViT's place; and its number of parameters."""
-    crops = np.random.default_rng(0).integers(256, size=(2, INPUT_PX, INPUT_PX, 3), dtype=np.uint8)
+    crops = np.random.default_rng(0).integers(256, size=(2, input_px, input_px, 3), dtype=np.uint8)
     network = _lifelike(name, crops)
-    graphs: dict[Precision, onnx.ModelProto] = {"fp32": treespecvit_graph(network, INPUT_PX)}
+    graphs: dict[Precision, onnx.ModelProto] = {"fp32": treespecvit_graph(network, input_px)}
     if "fp16" in precisions:
-        graphs["fp16"] = treespecvit_graph(network, INPUT_PX, half=True)
+        graphs["fp16"] = treespecvit_graph(network, input_px, half=True)
     if "int8" in precisions:
         plain = Method("max", equalise=False, correct_bias=False)
         layers = observe_layers(graphs["fp32"], [crops])
@@ -55,7 +57,7 @@ def comparison_bundle(name: str, bundle: Bundle, precisions: Collection[Precisio
         shutil.copyfile(bundle.graph("finder", precision), folder / graph_name("finder", precision))
 
     outputs = graphs["fp32"].graph.output[0].type.tensor_type.shape.dim[1].dim_value
-    card = bundle.manifest.treespecvit.model_copy(update={"input_px": INPUT_PX, "embedding_size": outputs})
+    card = bundle.manifest.treespecvit.model_copy(update={"input_px": input_px, "embedding_size": outputs})
     parameters = sum(parameter.numel() for parameter in network.parameters())
     return Bundle.seal(folder, bundle.manifest.model_copy(update={"treespecvit": card})), parameters
 
