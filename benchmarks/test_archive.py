@@ -10,16 +10,15 @@ import pytest
 import shapely
 from scipy.spatial import cKDTree
 
+from benchmarks.large_archives import SIDE_M, multiply
 from tests.archives import Wood, contents, survey, trees
 from tests.flights import fly, true_finder
 from tests.rasters import NORTH_M, WEST_M
 from treescout.archive.stores.base import shapes_of
-from treescout.archive.stores.opening import open_archive
 from treescout.simulation.flight import Revisit
 from treescout.workflows import Survey, run, simulate, sync
 
 REVISIT = Revisit(days=365, felled=5, planted=5, gps_shift_m=(2.4, -1.8))
-SIDE_M, COPIES = 900, 193
 
 
 def ids_of(archive, survey, park):
@@ -117,31 +116,6 @@ def test_kills(benchmark, archive, tmp_path):
 
     print(benchmark.pedantic(kill_and_repeat), "kills")
     assert contents(archive) == contents(tmp_path / "whole.gpkg")
-
-
-def multiply(archive):
-    """Copy the one flight's records, all but its facts, onto a square of ground around it."""
-    with open_archive(archive) as store:
-        tables = ("flights", "trees", "baselines", "history", "observations", "canopy", "survey", "frames")
-        originals = {table: store.select(table) for table in tables}
-        store.query("UPDATE flights SET latest = ?", [False])
-        for copy in range(1, COPIES + 1):
-            move_m, more = SIDE_M * np.array(divmod(copy, 14)), copy * len(originals["trees"])
-            with store.transaction():
-                for table, rows in originals.items():
-                    rows = [{column: value for column, value in row.items() if column != "fid"} for row in rows]
-                    if "geom" in rows[0]:
-                        moved_m = shapely.transform(shapes_of(rows), lambda xy_m, by_m=move_m: xy_m + by_m)
-                    for index, row in enumerate(rows):
-                        row |= {c: row[c] + by for c, by in (("tree_id", more), ("flight_id", copy)) if c in row}
-                        row |= {"geom": moved_m[index]} if "geom" in row else {}
-                        row |= {"uuid": str(copy), "latest": copy == COPIES} if table == "flights" else {}
-                        row |= {"status": "not flown"} if "status" in row and copy < COPIES else {}
-                        if table == "baselines":  # which follows `trees`
-                            row |= {"x_m": row["x_m"] + move_m[0], "y_m": row["y_m"] + move_m[1]}
-                            row["outline"] = moved_m[index].wkb
-                    store.insert(table, rows)
-        return store.number("SELECT count(*) FROM trees")
 
 
 @pytest.mark.usefixtures("timed")

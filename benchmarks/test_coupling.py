@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import shapely
 
-from benchmarks.test_archive import SIDE_M, multiply
+from benchmarks.large_archives import SIDE_M, multiply
 from tests.archives import Wood, survey
 from tests.campuses import campus, table_8, write_features
 from tests.rasters import read_layer
