@@ -1,5 +1,6 @@
 """One buffer into one archive: first its facts, piece by piece, and then its trees, all at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
@@ -37,10 +38,10 @@ def sync_flight(
     *,
     ended: bool = False,
     flown: datetime | None = None,
-    found: FlightMap | None = None,
+    derive: Callable[[], FlightMap] | None = None,
     progress: Progress = silent,
 ) -> Synced:
-    """`buffer` has a frame, and does not change meanwhile. `found` is its map, if that is at hand."""
+    """`buffer` has a frame, and does not change meanwhile. `derive` gives its map, if that is being made already."""
     ended, joined = ended or buffer.facts().get("ended") == "yes", None
     if not is_confirmed(store, buffer):
         grid = buffer.grid()
@@ -48,7 +49,7 @@ def sync_flight(
         _prepare(store, buffer, grid)
         copy_facts(store, buffer, progress)
         if not is_confirmed(store, buffer):
-            found, names = found or derive_map(buffer, grid, buffer.head()), buffer.frame_names()
+            found, names = derive() if derive else derive_map(buffer, grid, buffer.head()), buffer.frame_names()
             with store.transaction():
                 flight = _flight(store, buffer)
                 if flight["merged_frames"] < len(names):  # or another process has got there first

@@ -28,7 +28,7 @@ _STILL_FORMATS: dict[bytes, Any] = {
     b"II": TiffImagePlugin.TiffImageFile,
     b"MM": TiffImagePlugin.TiffImageFile,
 }
-_PICTURE_FORMATS = _STILL_FORMATS | {
+_PICTURE_FORMATS: dict[bytes, Any] = _STILL_FORMATS | {
     b"\x89P": PngImagePlugin.PngImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
     b"RI": WebPImagePlugin.WebPImageFile,

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from contextlib import nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
 from pathlib import Path
 from threading import Event
 
@@ -154,9 +155,11 @@ def _write_map(buffer: Buffer, path: Path) -> tuple[int, float | None, list[str]
 
     head, grid = buffer.head(), buffer.grid()
     assert grid is not None  # it is stored before the first frame is
-    flight = derive_map(buffer, grid, head)
-    # One that is there, from a run that died before its summary, may have been edited since.
-    with nullcontext(path) if path.exists() else staged(path) as draft, open_archive(draft, may_be_new=True) as store:
-        sync_flight(store, buffer, found=flight)
+    with closing(Buffer(buffer.path)) as reader, ThreadPoolExecutor(1) as pool:
+        deriving = pool.submit(derive_map, reader, grid, head)  # while the archive is laid out and takes the facts
+        # One that is there, from a run that died before its summary, may have been edited since.
+        with nullcontext(path) if path.exists() else staged(path) as new, open_archive(new, may_be_new=True) as store:
+            sync_flight(store, buffer, derive=deriving.result)
+        flight = deriving.result()
     cover = round(flight.canopy.cover, 4) if flight.canopy else None
     return len(flight.trees), cover, explain_species(head, flight.trees.lonlat, flight.trees.species)

@@ -8,7 +8,6 @@ import shapely
 
 from treescout.archive.states import in_order
 from treescout.archive.stores.base import Store
-from treescout.edge.images import decode_image
 
 
 @dataclass(frozen=True)
@@ -20,10 +19,11 @@ class StoredFrame:
     footprint_m: shapely.Polygon
     size_px: tuple[int, int] | None  # of a photograph; None for a window of an orthomosaic
 
-    def thumbnail(self, store: Store, reduction: int = 1) -> np.ndarray | None:
+    def thumbnail(self, store: Store) -> bytes:
+        """A JPEG; empty if the disk had no room for it."""
         query = "SELECT jpeg FROM fact_thumbnails WHERE flight_id = ? AND frame_id = ?"
         rows = store.query(query, [self.flight_id, self.frame_id])
-        return decode_image(rows[0][0], reduction) if rows else None
+        return rows[0][0] if rows else b""
 
 
 def read_frames(store: Store) -> list[StoredFrame]:

@@ -4,13 +4,15 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
+import cv2
 import numpy as np
 import shapely
 
 from treescout.archive.report.frames import StoredFrame, footprints_m
 from treescout.archive.stores.base import Store, shapes_of
 from treescout.edge.frame import Skipped
-from treescout.edge.images import resize
+from treescout.edge.images import decode_image, resize
+from treescout.edge.threads import mapped_ahead
 
 Level = Literal["ok", "warn", "fail"]
 VERDICTS: dict[Level, str] = {
@@ -63,7 +65,8 @@ def inspect_survey(store: Store, frames: list[StoredFrame]) -> Inspection:
 
     checks, blurred = [_coverage(gaps_m, survey_m, meant_m if photographs else None)], list[StoredFrame]()
     if photographs:
-        measured = [(frame, sharpness(image)) for frame in photographs if (image := frame.thumbnail(store)) is not None]
+        pictured = ((frame, jpeg) for frame in photographs if (jpeg := frame.thumbnail(store)))
+        measured = list(mapped_ahead(lambda each: (each[0], sharpness(decode_image(each[1]))), pictured))
         blurred = [frame for frame, value in measured if value < MIN_SHARPNESS]
         checks += [_overlap(store, photographs, meant_m & survey_m), _blur(blurred, len(measured))]
     rows = store.select_in("fact_skipped", "flight_id", flight_ids)
@@ -90,7 +93,7 @@ def _detail(image: np.ndarray, step_px: np.ndarray) -> float:
     before, middle, after = (
         image[top:, left:][:height, :width] for top, left in COARSE_PX + np.outer((-1, 0, 1), step_px)
     )
-    return float(np.linalg.norm(before + after - 2 * middle)) + 1e-6
+    return cv2.norm(before + after, 2 * middle) + 1e-6
 
 
 def _meant_m(survey_m: shapely.Geometry, photographs: list[StoredFrame]) -> shapely.Geometry:

@@ -12,8 +12,9 @@ from scipy.spatial.distance import cdist
 from treescout.archive.report.frames import StoredFrame, footprints_m
 from treescout.archive.stores.base import Row, Store, shapes_of
 from treescout.edge.camera import image_corners
-from treescout.edge.images import REDUCTIONS, encode_jpeg
+from treescout.edge.images import REDUCTIONS, decode_image, encode_jpeg
 from treescout.edge.registration.features import FEATURE_PIXELS
+from treescout.edge.threads import mapped_ahead
 
 PIXELS_A_PHOTOGRAPH, PIXELS_A_WINDOW = 60_000, 600_000  # what each has to give, beyond its overlap with others
 MIN_PIXELS, MAX_PIXELS = 1_200_000, 16_000_000  # of all the mosaics together
@@ -86,9 +87,12 @@ class _Canvas:
     def paint(self, store: Store, frames: list[StoredFrame], survey_m: shapely.Geometry, ties: Ties) -> Mosaic:
         shape = KNOT_PX * self._knots[::-1]
         image, painted = np.full((*shape, 3), GROUND_BGR, np.uint8), np.zeros(shape, np.float32)
-        for frame, (rows, columns), share in self._shares(frames):
-            piece = self._project(store, frame, self._knots_m(rows, columns), ties)
-            window = tuple(slice(KNOT_PX * each.start, KNOT_PX * each.stop) for each in (rows, columns))
+        shares = list(self._shares(frames))
+        stored = ((frame, frame.thumbnail(store), ties.of(frame), self._knots_m(*knots)) for frame, knots, _ in shares)
+        for (_, knots, share), piece in zip(
+            shares, mapped_ahead(lambda each: self._project(*each), stored), strict=True
+        ):
+            window = tuple(slice(KNOT_PX * each.start, KNOT_PX * each.stop) for each in knots)
             weight = cv2.resize(share, None, fx=KNOT_PX, fy=KNOT_PX)
             image[window] = cv2.blendLinear(piece, image[window], weight, painted[window] + 1e-2)
             painted[window] += weight
@@ -125,7 +129,7 @@ class _Canvas:
                 tight = tuple(slice(start, start + size) for start, size in zip(top_left, (height, width), strict=True))
                 yield frame, tight, share[top : top + height, left : left + width]
 
-    def _project(self, store: Store, frame: StoredFrame, knots_m: np.ndarray, ties: Ties) -> np.ndarray:
+    def _project(self, frame: StoredFrame, jpeg: bytes, crowns: np.ndarray, knots_m: np.ndarray) -> np.ndarray:
         corners_m = shapely.get_coordinates(frame.footprint_m)[:4]
         homography = cv2.getPerspectiveTransform(np.float32(corners_m - corners_m[0]), np.float32(image_corners(1, 1)))
 
@@ -134,15 +138,14 @@ class _Canvas:
             return cv2.perspectiveTransform((xy_m - corners_m[0]).reshape(1, -1, 2), homography).reshape(xy_m.shape)
 
         places = on_ground(knots_m)
-        if frame.size_px and len(crowns := ties.of(frame)):
+        if frame.size_px and len(crowns):
             leans = crowns[:, 3:] / frame.size_px - on_ground(crowns[:, :2])
             falls = 1 + cdist(knots_m.reshape(-1, 2), crowns[:, :2], "sqeuclidean") / (crowns[:, 2] + 1) ** 2
             weights = 1 / (falls * falls * falls)
             places += (weights @ leans / (weights.sum(axis=1)[:, None] + GROUND_WEIGHT)).reshape(places.shape)
 
         shrink = self._gsd_m / np.sqrt(frame.footprint_m.area / FEATURE_PIXELS)
-        thumbnail = frame.thumbnail(store, max(each for each in REDUCTIONS if each <= max(1.3 * shrink, 1)))
-        assert thumbnail is not None
+        thumbnail = decode_image(jpeg, max(each for each in REDUCTIONS if each <= max(1.3 * shrink, 1)))
         knots_px = (places * thumbnail.shape[1::-1] - 0.5).astype(np.float32)
         pixels = cv2.resize(knots_px, None, fx=KNOT_PX, fy=KNOT_PX)
         return cv2.remap(thumbnail, pixels, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)

@@ -68,7 +68,7 @@ def test_blur_and_skipped_frames_are_named(mapped, tmp_path):
     archive = shutil.copy(mapped / "trees.gpkg", tmp_path)
 
     def smear(store, frame):
-        jpeg = encode_jpeg(cv2.blur(frame.thumbnail(store), (1, 7)), 80)
+        jpeg = encode_jpeg(cv2.blur(decode_image(frame.thumbnail(store)), (1, 7)), 80)
         store.query("UPDATE fact_thumbnails SET jpeg = ? WHERE frame_id = ?", [jpeg, frame.frame_id])
 
     with open_archive(archive) as store, store.transaction():
