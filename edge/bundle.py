@@ -7,7 +7,7 @@ from pathlib import Path
 
 from treescout.edge.documents import read_yaml, validate, write_document
 from treescout.edge.errors import InputError
-from treescout.edge.files import read_bytes, sha256
+from treescout.edge.files import sha256
 from treescout.edge.manifest import FORMAT_VERSION, NETWORKS, Manifest, Network, Precision
 from treescout.edge.species import SpeciesHead
 
@@ -60,7 +60,7 @@ class Bundle:
         path = self.folder / name
         if name not in self.manifest.files or not path.is_file():
             raise InputError(f"the bundle {self.folder} has no {name}")
-        if hashlib.sha256(read_bytes(path, MAX_FILE_BYTES)).hexdigest() != self.manifest.files[name]:
+        if sha256(path, MAX_FILE_BYTES) != self.manifest.files[name]:
             raise InputError(f"{path} is damaged: it does not match its hash in the manifest; copy the bundle again")
         return path
 

@@ -5,6 +5,7 @@ import io
 import os
 import re
 import shutil
+import sys
 from collections.abc import Collection, Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -71,8 +72,8 @@ def read_text(path: Path, limit: int, max_lines: int | None = None) -> str:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
 
 
-def sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+def sha256(path: Path, limit: int = sys.maxsize) -> str:
+    return hashlib.sha256(read_bytes(path, limit)).hexdigest()
 
 
 def require_unused(folder: Path) -> None:

@@ -24,7 +24,7 @@ REDUCTIONS = tuple(_REDUCED)
 def decode_image(data: bytes, reduction: int = 1) -> np.ndarray:
     """Decode pixels as the sensor recorded them, whatever the EXIF orientation says."""
     # The same pixels as OpenCV's, without its copy of them. It takes only sound JPEGs of the usual kinds.
-    with suppress(ValueError):
+    with suppress(ValueError, KeyError):
         height, width = (-(-side // reduction) for side in simplejpeg.decode_jpeg_header(data)[:2])
         return simplejpeg.decode_jpeg(data, "BGR", min_height=height, min_width=width)
     flags = _REDUCED[reduction] | cv2.IMREAD_IGNORE_ORIENTATION

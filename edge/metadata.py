@@ -99,7 +99,7 @@ def has_too_many_tags(tiff: Path) -> bool:
     """Even for a GeoTIFF. GDAL would read them all on opening it."""
     with suppress(Exception), tiff.open("rb") as file:  # any other fault is for GDAL to find
         start = file.read(16)
-        directory = TiffImagePlugin.ImageFileDirectory_v2(start if start[2] == BIG_TIFF else start[:8])
+        directory = TiffImagePlugin.ImageFileDirectory_v2(start if BIG_TIFF in start[2:4] else start[:8])
         file.seek(directory.next)
         try:
             directory.load(cast(BinaryIO, _Header(file, MAX_GEOTIFF_TAG_BYTES)))

@@ -157,7 +157,7 @@ CASES = {
     "still, 32 MB of EXIF": ("8 MB", lambda make: make.still(jpeg_with_exif(32 * MB))),
     "TIFF still, 10,000 MP": ("250 megapixels", lambda make: make.tiff(side_px=100_000)),
     "TIFF still, 2 MB of XMP": ("1 MB", lambda make: make.tiff(xmp_bytes=2 * MB)),
-    "TIFF still, 900 MB of XMP": ("8 MB", lambda make: make.tiff(xmp_bytes=900 * MB)),
+    "TIFF still, 900 MB of XMP": ("64 MB", lambda make: make.tiff(xmp_bytes=900 * MB)),
     "TIFF still, XMP 50,000 deep": ("32 levels", lambda make: make.tiff(xmp=NESTED_XMP)),
     "video, 256 MP": ("50 megapixels", lambda make: make.video(16_000)),
     "GeoTIFF, a million MP": ("100 gigapixels", lambda make: make.geotiff(1_000_000, 4096)),

@@ -15,6 +15,7 @@ import cv2  # noqa: E402
 import numpy as np  # noqa: E402
 
 REDUCED = {1: cv2.IMREAD_COLOR, 2: cv2.IMREAD_REDUCED_COLOR_2, 4: cv2.IMREAD_REDUCED_COLOR_4}
+BATCH = 4  # crops
 PATCH_PX = 400  # DeepForest's default
 
 
@@ -35,16 +36,19 @@ def assembled(frames, crop_px):
     size = (32 * np.ceil(np.median([frame["size_px"][::-1] for frame in frames], axis=0) / 32)).astype(int).tolist()
     exported = ultralytics.YOLO("yolo11n-seg.yaml").export(format="openvino", imgsz=size)
     segment = ultralytics.YOLO(exported, task="segment")
-    network, shape = timm.create_model("mobilevit_xs").eval(), [-1, 3, crop_px, crop_px]
-    model = openvino.convert_model(network, example_input=torch.zeros(2, *shape[1:]), input=shape)
-    classify = openvino.compile_model(model, "CPU")
+    example = torch.zeros(BATCH, 3, crop_px, crop_px)
+    model = openvino.convert_model(timm.create_model("mobilevit_xs").eval(), example_input=example, input=example.shape)
+    classifier = openvino.AsyncInferQueue(openvino.compile_model(model, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"}))
 
     def work():
+        crops = []
         for frame, image in zip(frames, decoded(frames), strict=True):
             segment(image, imgsz=size, verbose=False)
-            crops = [image[top:bottom, left:right] for left, top, right, bottom in frame["boxes_px"]]
-            for start in range(0, len(crops), 16):
-                classify(cv2.dnn.blobFromImages(crops[start : start + 16], 1 / 255, (crop_px, crop_px), swapRB=True))
+            crops += [image[top:bottom, left:right] for left, top, right, bottom in frame["boxes_px"]]
+            while len(crops) >= BATCH:
+                classifier.start_async(cv2.dnn.blobFromImages(crops[:BATCH], 1 / 255, (crop_px, crop_px), swapRB=True))
+                del crops[:BATCH]
+        classifier.wait_all()
 
     return work
 

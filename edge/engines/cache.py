@@ -1,4 +1,4 @@
-"""What is made once on a machine and kept: TensorRT plans, the crop kernel and timings."""
+"""What is made once on a machine and kept: TensorRT plans, the crop kernel, OpenVINO's compiled graphs and timings."""
 
 import hashlib
 import os

@@ -1,13 +1,13 @@
 """OpenVINO: the tuned path on x86."""
 
 import hashlib
-import platform
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
+import cv2
 import numpy as np
 
 from treescout.edge.bundle import Bundle
@@ -76,7 +76,7 @@ def _compile(graph: bytes, shape: list[int] | None = None, streams: int = 1) -> 
     """Kept in the cache, since it takes several times as long as loading the result."""
     core, settings = _core(), SETTINGS | {"NUM_STREAMS": streams}
     facts = (hashlib.sha256(graph).hexdigest(), settings, shape, import_openvino().__version__)
-    entry = CacheEntry("openvino.blob", *facts, core.get_property("CPU", "FULL_DEVICE_NAME"), platform.node())
+    entry = CacheEntry("openvino.blob", *facts, cv2.getCPUFeaturesLine(), core.get_property("CPU", "FULL_DEVICE_NAME"))
     if blob := entry.read():
         with suppress(RuntimeError):
             return core.import_model(blob, "CPU", settings)

@@ -1,17 +1,19 @@
 """One GeoTIFF, read as 8-bit colour whatever its bands, number type, units and nodata."""
 
 import warnings
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 from itertools import product
 from operator import and_, or_
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import cv2
 import numpy as np
 import rasterio
-import rasterio.shutil
 from pyproj import CRS, Geod, Transformer
 from pyproj.exceptions import ProjError
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
@@ -21,15 +23,13 @@ from rasterio.windows import Window
 from treescout.edge.camera import image_corners
 from treescout.edge.errors import UnusableFrameError
 from treescout.edge.images import NO_DATA_BGR
-from treescout.edge.metadata import has_too_many_tags
+from treescout.edge.metadata import MAX_GEOTIFF_TAG_BYTES, has_too_many_tags
 
 MAX_PIXELS, MAX_BLOCK_BYTES = 100e9, 512 << 20
 FULL_SCALES = (1, 255, 1023, 4095, 10_000, 16_383, 65_535)
 DARKEST_PEAK = 0.4  # of its full scale: darker imagery, such as reflectance, is stretched
 SAMPLE_GRID, SAMPLE_PX = 6, 256
-MAX_STRIP_M = 500  # three windows
-TILES = {"tiled": True, "compress": "zstd", "zstd_level": 1, "num_threads": "all_cpus", "bigtiff": True}
-COPYING_CACHE_BYTES = 64 << 20
+LONG_STRIP_M = 250  # more than a window
 
 
 def _open(path: Path) -> Any:
@@ -38,8 +38,8 @@ def _open(path: Path) -> Any:
 
 
 def is_geotiff(path: Path) -> bool:
-    if has_too_many_tags(path):
-        return False
+    if has_too_many_tags(path):  # as no camera's has, so it is refused as a GeoTIFF
+        return True
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
@@ -47,6 +47,27 @@ def is_geotiff(path: Path) -> bool:
                 return not dataset.transform.is_identity
     except (RasterioError, UnicodeError):
         return False
+
+
+class StripCache:
+    """Keeps one file open along a row of windows. They all need the same strips, and GDAL then decodes each once."""
+
+    def __init__(self) -> None:
+        self._turn = Lock()
+        self._held: tuple[Path, float, Any] | None = None
+
+    @contextmanager
+    def opened(self, path: Path, window: Window) -> Iterator[Any]:
+        with self._turn:
+            if not self._held or self._held[0] != path or abs(self._held[1] - window.row_off) > window.height / 2:
+                self.close()
+                self._held = path, window.row_off, _open(path)
+            yield self._held[2]
+
+    def close(self) -> None:
+        if self._held:
+            self._held[2].close()
+        self._held = None
 
 
 @dataclass(frozen=True)
@@ -57,9 +78,15 @@ class GeoTiff:
     crs_from_file: np.ndarray  # 3 x 3
     bgr_bands: tuple[int, ...]
     dtype: str
+    block_width_px: int
 
     @classmethod
     def open(cls, path: Path, rgb_bands: tuple[int, int, int] | None = None) -> "GeoTiff":
+        if has_too_many_tags(path):
+            raise UnusableFrameError(
+                f"its tags are larger than the limit of {MAX_GEOTIFF_TAG_BYTES >> 20} MB; "
+                "save it again without layers or a history, with `gdal_translate` for example"
+            )
         if not is_geotiff(path):
             raise UnusableFrameError("not a readable GeoTIFF, among files that are")
         with _open(path) as dataset:
@@ -69,7 +96,9 @@ class GeoTiff:
                 raise UnusableFrameError("no coordinate reference system on the Earth; assign one, in QGIS for example")
             transform = np.reshape(tuple(dataset.transform), (3, 3))
             bands = _bgr_bands(dataset, rgb_bands)
-            raster = cls(path, dataset.shape[::-1], crs, transform, bands, dataset.dtypes[0])
+            raster = cls(
+                path, dataset.shape[::-1], crs, transform, bands, dataset.dtypes[0], dataset.block_shapes[0][1]
+            )
         if not np.isfinite(raster.gsd_m) or not raster.gsd_m:
             raise UnusableFrameError(f"its coordinates are not on the Earth in {crs.name}; assign the right system")
         return raster
@@ -87,16 +116,9 @@ class GeoTiff:
             return np.nan
         return float(np.sqrt(np.prod(Geod(ellps="WGS84").line_lengths(lon, lat))))
 
-    def is_in_long_strips(self) -> bool:
-        """Compressed rows are decoded whole, for each window that crosses them."""
-        with _open(self.path) as dataset:
-            return bool(dataset.compression) and dataset.block_shapes[0][1] * self.gsd_m > MAX_STRIP_M
-
-    def retiled(self, path: Path) -> "GeoTiff":
-        """A lossless copy in tiles."""
-        with rasterio.Env(GDAL_CACHEMAX=COPYING_CACHE_BYTES), _open(self.path) as dataset:
-            rasterio.shutil.copy(dataset, path, "GTiff", **TILES)
-        return replace(self, path=path)
+    @property
+    def in_long_strips(self) -> bool:
+        return self.block_width_px * self.gsd_m > LONG_STRIP_M
 
     def to_crs(self, xy_px: np.ndarray, crs: CRS) -> np.ndarray:
         own = xy_px @ self.crs_from_file[:2, :2].T + self.crs_from_file[:2, 2]
@@ -122,23 +144,28 @@ class GeoTiff:
             values = values[values < np.iinfo(values.dtype).max]  # perhaps a collar that is not declared as nodata
         return float(np.percentile(values, 99.9)) if len(values) else 0.0
 
-    def read(self, box_px: np.ndarray, reduction: int, white: float) -> tuple[np.ndarray, np.ndarray]:
+    def read(
+        self, box_px: np.ndarray, reduction: int, white: float, strips: StripCache
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The image in a box, shrunk by a whole factor, and a mask of the pixels that hold data."""
-        image, valid = self._read(box_px, reduction)
+        image, valid = self._read(box_px, reduction, strips if self.in_long_strips else None)
         if image.dtype != np.uint8:
-            image = cv2.convertScaleAbs(image.astype(np.float32, copy=False).clip(0, white), alpha=255 / white)
+            image = cv2.convertScaleAbs(image.clip(0, white).astype(np.float32, copy=False), alpha=255 / white)
         if not valid.all():
             for level, band in zip(NO_DATA_BGR, np.moveaxis(image, 2, 0), strict=True):
                 np.copyto(band, level, where=~valid)
         return image, valid
 
-    def _read(self, box_px: np.ndarray, reduction: int) -> tuple[np.ndarray, np.ndarray]:
+    def _read(
+        self, box_px: np.ndarray, reduction: int, strips: StripCache | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         left, top, right, bottom = box_px.tolist()
         window = Window(left, top, right - left, bottom - top)
         shape = (max(1, round(window.height / reduction)), max(1, round(window.width / reduction)))
         image = np.empty((*shape, 3), self.dtype)
         bands = np.moveaxis(image, 2, 0)
-        with _open(self.path) as dataset:  # a dataset cannot be shared between threads
+        # A dataset cannot be used by two threads at once.
+        with strips.opened(self.path, window) if strips else _open(self.path) as dataset:
             dataset.read(self.bgr_bands, window=window, out=bands, resampling=Resampling.average)
             valid = reduce(and_, map(np.isfinite, bands)) if bands.dtype.kind == "f" else np.ones(shape, bool)
             flags = dataset.mask_flag_enums[0]

@@ -6,9 +6,8 @@ mosaic is split into files, and whatever collar of nodata surrounds it.
 """
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
@@ -21,7 +20,7 @@ from treescout.edge.frame import Frame, too_coarse
 from treescout.edge.geodesy import MapGrid, middle_place
 from treescout.edge.images import NO_DATA_BGR
 from treescout.edge.sources.base import FileSource, Frames, require_on_map
-from treescout.edge.sources.geotiff import GeoTiff, white_level
+from treescout.edge.sources.geotiff import GeoTiff, StripCache, white_level
 from treescout.edge.tiling import MARGIN_PX, snap_outwards, tile_cores
 
 SEAM_PX = 8  # cores overlap by this, so that a crown centred on a seam is not lost; tracking unites the two
@@ -29,13 +28,15 @@ SEAM_PX = 8  # cores overlap by this, so that a crown centred on a seam is not l
 
 class OrthomosaicSource(FileSource):
     grid: MapGrid
-    most_readers = 2  # a window takes up to 50 MB, and three times that while it is read
 
     def __init__(self, root: Path, files: Sequence[Path], config: Config, gsd_m: float, detail_gsd_m: float) -> None:
         super().__init__(root, files)
         self.gsd_m, self.detail_gsd_m = gsd_m, detail_gsd_m
         self._faults: dict[str, UnusableFrameError] = {}
         self._rasters = self._open_rasters(config)
+        self._strips = StripCache()
+        # A window takes up to 50 MB, and three times that while it is read. Strips are read in turn anyway.
+        self.most_readers = 1 if any(each.in_long_strips for each in self._rasters.values()) else 2
         self._bounds = {name: self._lattice_bounds(raster) for name, raster in self._rasters.items()}
         self._listed = list(self._bounds)
         self._index = shapely.STRtree([shapely.box(*bounds) for bounds in self._bounds.values()])
@@ -48,20 +49,8 @@ class OrthomosaicSource(FileSource):
         self.names = [*self._faults, *self._windows]
 
     def frames(self, done: Collection[str] = (), last: str | None = None) -> Frames:
-        """Files in long strips are read from copies in tiles, where there is room for those."""
-        originals, owners = (
-            dict(self._rasters),
-            {owner for name, (owner, _) in self._windows.items() if name not in done},
-        )
-        with TemporaryDirectory(prefix="treescout-") as folder:
-            try:
-                for number, name in enumerate(owners):
-                    with suppress(Exception):  # GDAL's errors share no public base class
-                        if originals[name].is_in_long_strips():
-                            self._rasters[name] = originals[name].retiled(Path(folder, f"{number}.tif"))
-                yield from super().frames(done, last)
-            finally:
-                self._rasters = originals
+        with closing(self._strips):
+            yield from super().frames(done, last)
 
     def load(self, name: str) -> Frame | None:
         if name in self._faults:
@@ -148,7 +137,7 @@ class OrthomosaicSource(FileSource):
         if (low >= high).any():
             return
         reduction = max(1, int(np.sqrt(abs(np.linalg.det(linear))) + 0.01))
-        piece, valid = raster.read(np.concatenate([low, high]), reduction, self._whites[raster.dtype])
+        piece, valid = raster.read(np.concatenate([low, high]), reduction, self._whites[raster.dtype], self._strips)
 
         # OpenCV puts pixel centres on whole numbers.
         shrink = np.divide(piece.shape[1::-1], high - low)

@@ -17,3 +17,12 @@ def test_a_jpeg_has_opencvs_pixels_at_each_scale(park, reduction):
 def test_stray_bytes_between_a_jpegs_segments_do_no_harm(park):
     jpeg = encode_jpeg(park.orthophoto()[:64, :64])
     assert cv2.absdiff(decode_image(jpeg.replace(b"\xff\xda", b"\0\0\xff\xda")), decode_image(jpeg)).mean() < 0.5
+
+
+def test_a_jpeg_with_a_rare_sampling_of_colour_is_decoded():
+    """4:4:1, as a 4:1:1 file becomes when it is rotated without loss."""
+    grey = np.full((8, 8, 3), 128, np.uint8)
+    jpeg = cv2.imencode(".jpg", grey, (cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_411))[1]
+    changed = jpeg.tobytes().replace(b"\x03\x01\x41\x00", b"\x03\x01\x14\x00")
+    assert changed != jpeg.tobytes()
+    assert np.array_equal(decode_image(changed), grey)

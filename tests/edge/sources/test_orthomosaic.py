@@ -1,5 +1,4 @@
 import shutil
-import tempfile
 
 import cv2
 import numpy as np
@@ -12,7 +11,6 @@ from rasterio.warp import Resampling, calculate_default_transform, reproject
 from tests.rasters import NORTH_M, WEST_M, read_layer, write_geotiff
 from treescout.edge.matching import tally_matches
 from treescout.edge.sources.discovery import open_source
-from treescout.edge.sources.geotiff import GeoTiff
 from treescout.simulation.park import make_park
 from treescout.workflows import Config, InputError, run
 
@@ -176,19 +174,14 @@ def test_an_orthomosaic_among_stills_is_skipped_as_such(image, flight, tmp_path)
     assert "among stills" in run(tmp_path / "card", tmp_path / "out").skipped[0].reason
 
 
-@pytest.mark.parametrize("room", [True, False])
-def test_long_strips_are_read_from_a_copy_in_tiles_if_there_is_room(image, bundle, tmp_path, monkeypatch, room):
-    pixels = np.tile(image[:100], (1, 7, 1))
+def test_long_strips_give_the_same_windows_as_tiles(image, bundle, tmp_path):
+    pixels = np.tile(image, (3, 4, 1))
     alpha = np.where(np.arange(pixels.shape[1]) % 500 < 40, 0, np.full(pixels.shape[:2], 255, np.uint8))
-    path = write_geotiff(tmp_path / "in/strips.tif", pixels, alpha=alpha, compress="deflate")
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    if not room:
-        monkeypatch.setattr(
-            GeoTiff, "retiled", lambda raster, path, real=GeoTiff.retiled: real(raster, path / "no/way")
+    strips, tiles = (
+        open_source(
+            write_geotiff(tmp_path / f"{tiled}.tif", pixels, alpha=alpha, tiled=tiled), Config(), bundle.manifest
         )
-    source = open_source(path, Config(), bundle.manifest)
-    direct = [source.load(name).image for name in source.names]
-    for frame, expected in zip(source.frames(), direct, strict=True):
-        assert np.array_equal(frame.image, expected)
-        assert len(list(tmp_path.glob("treescout-*/*.tif"))) == room
-    assert not list(tmp_path.glob("treescout-*"))
+        for tiled in (False, True)
+    )
+    assert (strips.most_readers, tiles.most_readers, len(strips.names)) == (1, 2, 4)
+    assert all(np.array_equal(a.image, b.image) for a, b in zip(strips.frames(), tiles.frames(), strict=True))
