@@ -1,7 +1,9 @@
 """The `treescout` command. Exit status: 0 done, 2 bad input or usage, 1 anything else."""
 
+import ctypes
 import logging
 import os
+import platform
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -18,6 +20,8 @@ from treescout.cli.passwords import hide_password
 from treescout.cli.tables import show_benchmark, show_built, show_findings
 from treescout.edge.engines.errors import EngineError
 from treescout.edge.errors import InputError, StoppedError
+
+M_ARENA_MAX = -8  # of malloc.h
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -157,7 +161,14 @@ def bench(
     show_benchmark(benchmark)
 
 
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap of its own, and each of those would hold on to its last few images."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+
+
 def main() -> None:
+    _share_one_heap()
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # it warns of every TIFF tag that it does not know
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # it complains of every lost packet, and quotes passwords
     logging.basicConfig(format="%(message)s", level=logging.ERROR)
