@@ -32,9 +32,9 @@ ListFile = Annotated[Path | None, Option(metavar="FILE.csv", help="Write the lis
 def sync(
     buffers: Buffers,
     to: Annotated[str, Option(metavar="ARCHIVE", help=ARCHIVE)],
-    follow: Annotated[bool, Option("--follow", help="Keep syncing, over a poor link too, until they end.")] = False,
+    follow: Annotated[bool, Option("--follow", help="Keep syncing and retrying until the flights end.")] = False,
     ended: Annotated[bool, Option("--ended", help="The flights are over, although they were cut off.")] = False,
-    flown: Annotated[datetime | None, Option(help="Their date, if they have none or a wrong one.")] = None,
+    flown: Annotated[datetime | None, Option(help="The flights' date, if it is missing or wrong.")] = None,
     couple: Annotated[Path | None, Option(metavar="DIR", help="Then refresh the coupling analysis here.")] = None,
     activity: ActivityFile = None,
 ) -> None:

@@ -25,7 +25,7 @@ def report(
     archive: Archive,
     out: Annotated[Path | None, Option(metavar="FILE.html", help="By default, beside the archive.")] = None,
 ) -> None:
-    """Write an archive's map and figures as one page, which needs no network."""
+    """Write an archive's map and figures as one offline page."""
     typer.echo(f"The report is {workflows.report(archive, out)}.")
 
 
@@ -39,7 +39,7 @@ def review(
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any that is free.")] = 0,
     browser: Annotated[bool, Option(help="Open the page.")] = True,
 ) -> None:
-    """Name trees on a local page, and teach the model their species."""
+    """Name trees on a local page, and teach the model."""
 
     def ready(address: str) -> None:
         typer.echo(f"The review page is at {address}\nEach change is saved at once. Ctrl-C ends it.")
@@ -52,7 +52,7 @@ def review(
 
 @app.command()
 def couple(archive: Archive, out: Out, activity: ActivityFile = None) -> None:
-    """Set canopy cover against where people walk, and rank the places to plant."""
+    """Set canopy against where people walk; rank where to plant."""
     with progress_bars() as progress:
         coupling = workflows.couple(archive, out, activity=activity, progress=progress)
     show_coupling(coupling, out)

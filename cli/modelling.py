@@ -20,9 +20,9 @@ Gsd = Annotated[float | None, Option(help="Metres a pixel, for COCO images that 
 
 @app.command()
 def label(recipe: RecipeFile, out: Out, data: Data = None) -> None:
-    """Have large models outline boxes and complete partial labels, for `train`.
+    """Have large models improve the labels for `train`.
 
-    Downloads the models that the recipe names.
+    They outline boxes and complete partial labels. Downloads the models that the recipe names.
     """
     with progress_bars() as progress:
         card = workflows.label(recipe, out, data=data, progress=progress)
@@ -61,9 +61,9 @@ def evaluate(
     precision: PrecisionOption = "auto",
     config: ConfigFile = None,
 ) -> None:
-    """Score the crown finder or the species on labelled images, and draw the result.
+    """Score the crown finder or the species on labelled images.
 
-    Of a recipe, it scores the images that are kept out of training.
+    It also draws the result. Of a recipe, it scores the images that are kept out of training.
     """
     if of_species:
         with progress_bars() as progress:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Labels = Annotated[str, Argument(help="A folder of species folders, a CSV of crops, or an archive.")]
+Labels = Annotated[str, Argument(help="A folder of species folders, a CSV of crops, or an archive's .gpkg or URL.")]
 Seeds = Annotated[int, Option(min=1, help="How often to train each network, each time on another split.")]
 
 
@@ -28,7 +28,7 @@ def teach(
     engine: EngineOption = "auto",
     precision: PrecisionOption = "auto",
 ) -> None:
-    """Teach the model your own species, from three trees each or more."""
+    """Teach the model your own species. Each needs three trees or more."""
     with progress_bars() as progress:
         taught = workflows.teach(labels, out, model=model, engine=engine, precision=precision, progress=progress)
     figures = ("species", "trees", "precision", "recall")
@@ -54,7 +54,7 @@ def _advice(score: "SpeciesScore") -> str | None:
 @app.command()
 def classify(
     crops: Annotated[Path, Argument(help="A folder of pictures, each of one crown.")],
-    out: Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")],
+    out: Annotated[Path, Option(metavar="FILE.csv", help="The table to write. It must be new.")],
     place: Annotated[tuple[float, float] | None, Option(metavar="LAT LON", help="Where the trees stand.")] = None,
     model: Model = None,
     engine: EngineOption = "auto",
@@ -86,7 +86,7 @@ def relabel(
 
 @app.command()
 def ablate(recipe: RecipeFile, out: Out, data: Data = None, seeds: Seeds = 3) -> None:
-    """Train TreeSpecViT with and without each module: the paper's Table 6."""
+    """Train TreeSpecViT with and without each module. This is the paper's Table 6."""
     with progress_bars() as progress:
         rows = workflows.ablate(recipe, out, data=data, seeds=seeds, progress=progress)
     show_rows(rows)
@@ -94,7 +94,7 @@ def ablate(recipe: RecipeFile, out: Out, data: Data = None, seeds: Seeds = 3) ->
 
 @app.command()
 def compare(recipe: RecipeFile, out: Out, data: Data = None, seeds: Seeds = 1) -> None:
-    """Train TreeSpecViT and timm's models alike: the paper's Table 4.
+    """Train TreeSpecViT and timm's models alike. This is the paper's Table 4.
 
     Downloads their pretrained weights.
     """
