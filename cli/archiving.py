@@ -109,7 +109,7 @@ def asymmetric(
     rows = workflows.screen_asymmetric(archive, min_ratio=min_ratio, out=out)
     if not out:
         show_rows(rows)
-    typer.echo(f"{len(rows)} crown(s) are at least {min_ratio:g} times as long as they are wide.")
+    typer.echo(f"Crowns at least {min_ratio:g} times as long as they are wide: {len(rows)}.")
 
 
 @archive_app.command()
@@ -150,6 +150,7 @@ def edit(
 ) -> None:
     """Correct a tree. No sync overwrites that."""
     workflows.edit_tree(archive, tree_id, species=species, note=note, outline=outline, delete=delete)
+    typer.echo(f"Tree {tree_id} is {'deleted' if delete else 'corrected'}.")
 
 
 def _show_results(rows: list[dict[str, Any]]) -> None:

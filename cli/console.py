@@ -87,7 +87,7 @@ def _show_counts(summary: "Summary") -> None:
 def show_coupling(coupling: "Coupling", out: Path) -> None:
     shares = (area_m2 / coupling.surveyed_m2 for area_m2 in (coupling.canopy_m2, coupling.crown_m2))
     lines = [
-        f"{coupling.cells} cells of {coupling.cell_m} m"
+        f"The {coupling.surveyed_m2 / 1e4:,.2f} ha that are analysed, in {coupling.cells} cells of {coupling.cell_m} m,"
         + " have {:.0%} canopy cover and {:.0%} crown cover.".format(*shares)
     ]
     if coupling.fits:
@@ -101,6 +101,6 @@ def show_gates(manifest: "Manifest") -> None:
     for graph, gate in manifest.gates.items():
         verdict = "passes" if gate.passed else "misses, so `auto` will not use INT8"
         typer.echo(
-            f"{graph}: {gate.measure} {gate.value:.4f} (needs {gate.required}: {verdict}); "
+            f"{graph}: {gate.measure} is {gate.value:.4f} (needs {gate.required}: {verdict}); "
             f"{gate.int8_share:.0%} of multiply-adds in INT8; {gate.method}"
         )

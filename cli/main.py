@@ -4,6 +4,7 @@ import ctypes
 import logging
 import os
 import platform
+import signal
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -53,7 +54,7 @@ def run(
     out: Out,
     source: Annotated[
         str | None,
-        Argument(help="Stills, videos, GeoTIFFs, a buffer, or a live camera. By default, the config's `source`."),
+        Argument(help="Stills, videos, GeoTIFFs or a live camera. By default, the config's `source`."),
     ] = None,
     model: Model = None,
     engine: EngineOption = "auto",
@@ -98,6 +99,9 @@ def simulate(
         workflows.simulate(
             out, config, seed=seed, video=video, play=play, stream=stream, mavlink=mavlink, progress=progress
         )
+    if play:
+        typer.echo("The flight has been played.")
+        return
     typer.echo(f"The simulated stills are in {out / 'images'}, and the true trees in {out / 'truth.geojson'}.")
     if video:
         typer.echo(f"The video is in {out / 'video'}, with its log and the config that maps it.")
@@ -169,6 +173,7 @@ def _share_one_heap() -> None:
 
 def main() -> None:
     _share_one_heap()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, so that nothing is left half written
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # it warns of every TIFF tag that it does not know
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # it complains of every lost packet, and quotes passwords
     logging.basicConfig(format="%(message)s", level=logging.ERROR)

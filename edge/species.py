@@ -25,6 +25,11 @@ def one_spelling(names: Iterable[str]) -> list[str]:
     return [spellings[keys[name]] for name in plain]
 
 
+def spelt_as(name: str, in_use: Iterable[str]) -> str:
+    """The spelling that a species has already, if it has one."""
+    return one_spelling([*[*in_use] * 2, name])[-1]  # twice, so that theirs is the commonest
+
+
 def softmax(logits: np.ndarray) -> np.ndarray:
     odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return odds / odds.sum(axis=-1, keepdims=True)

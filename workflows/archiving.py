@@ -15,9 +15,10 @@ from treescout.archive.stores.opening import open_archive
 from treescout.edge.errors import InputError
 from treescout.edge.files import require_unused, staged
 from treescout.edge.geodesy import MapGrid, middle_place
+from treescout.edge.species import spelt_as
 
 Archive = Path | str
-"""A .gpkg file or a postgresql:// URL."""
+"""A .gpkg file, a run's folder or a postgresql:// URL."""
 
 MAX_MOVE_M = 50.0
 COMPARED: dict[str, type] = {"result": str, "asset_id": str, "tree_id": int, "species": str, "lat": float, "lon": float}
@@ -132,6 +133,9 @@ def edit_tree(
             raise InputError(f"{store.name} has no tree {tree_id}")
         if changes.get("geom") and entry.outline_m and not changes["geom"].dwithin(entry.outline_m, MAX_MOVE_M):
             raise InputError(f"that outline is far from the tree; give it in {store.grid.crs.name}")
+        if changes.get("species"):
+            in_use = store.query("SELECT DISTINCT species FROM trees WHERE tree_id <> ? AND species <> ''", [tree_id])
+            changes["species"] = spelt_as(changes["species"], sorted(name for (name,) in in_use))
         if delete:
             store.delete("trees", "tree_id", [tree_id])
         else:

@@ -5,11 +5,11 @@ from pathlib import Path
 from treescout.archive.coupling.analysis import Coupling, analyse
 from treescout.archive.coupling.outputs import backdrop, require_own, write_outputs
 from treescout.archive.coupling.settings import Activity
-from treescout.archive.stores.opening import open_archive
+from treescout.archive.stores.opening import archive_in, open_archive
 from treescout.edge.documents import settings
 from treescout.edge.errors import InputError
 from treescout.edge.progress import Progress, silent
-from treescout.workflows.folders import archive_in, archive_title
+from treescout.workflows.folders import archive_title
 
 
 def couple(

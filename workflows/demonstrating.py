@@ -11,12 +11,11 @@ from treescout.archive.coupling.analysis import Coupling
 from treescout.archive.inventory import current_trees
 from treescout.archive.ledger import Ledger
 from treescout.archive.stores.base import Row
-from treescout.archive.stores.opening import open_archive
+from treescout.archive.stores.opening import TREES, open_archive
 from treescout.edge.progress import Progress, silent
 from treescout.edge.species import UNKNOWN
 from treescout.simulation.site import ACTIVITY
 from treescout.workflows.coupling import couple
-from treescout.workflows.folders import TREES
 from treescout.workflows.mapping import run
 from treescout.workflows.reporting import report
 from treescout.workflows.simulating import TRUTH, simulate

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from treescout.archive.stores.opening import TREES
 from treescout.edge.buffer import Buffer
 from treescout.edge.errors import InputError
 from treescout.edge.files import PARTIAL
 from treescout.edge.species import SpeciesHead
 
-BUFFER, TREES, SUMMARY, STATUS = "buffer.sqlite", "trees.gpkg", "summary.json", "status.json"
-REPORT = "report.html"
+BUFFER, SUMMARY, STATUS, REPORT = "buffer.sqlite", "summary.json", "status.json", "report.html"
 
 
 class BusyError(InputError):
@@ -66,13 +66,6 @@ def flight_buffer(out: Path, facts: dict[str, str], head: SpeciesHead) -> Iterat
     finally:
         if empty:
             remove_buffer(path)
-
-
-def archive_in(name: Path | str) -> Path | str:
-    """A file as a path, and a URL as it is. A run's folder stands for its map."""
-    if "://" in str(name):
-        return name
-    return Path(name) / TREES if Path(name).is_dir() else Path(name)
 
 
 def archive_title(archive: Path | str, shown: str) -> str:

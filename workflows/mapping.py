@@ -7,6 +7,7 @@ from contextlib import closing, nullcontext
 from pathlib import Path
 from threading import Event
 
+from treescout.archive.stores.opening import TREES, open_archive
 from treescout.edge.buffer import Buffer
 from treescout.edge.bundle import Bundle
 from treescout.edge.config import Config
@@ -22,7 +23,7 @@ from treescout.edge.sources.discovery import open_flight
 from treescout.edge.sources.live import LiveSource
 from treescout.edge.status import Monitor, Status
 from treescout.workflows.engines import ready_engine
-from treescout.workflows.folders import STATUS, SUMMARY, TREES, exclusive, flight_buffer
+from treescout.workflows.folders import STATUS, SUMMARY, exclusive, flight_buffer
 from treescout.workflows.summary import NO_TREES, Seconds, Summary, count_reasons, explain_flight, explain_species
 
 log = logging.getLogger(__name__)
@@ -148,8 +149,7 @@ def _write_report(out: Path) -> list[str]:
 
 def _write_map(buffer: Buffer, path: Path) -> tuple[int, float | None, list[str]]:
     """The number of trees, the canopy cover, and what the user should know about the species."""
-    # These load GDAL, which a flight does not wait for.
-    from treescout.archive.stores.opening import open_archive
+    # A flight does not wait for these to load.
     from treescout.archive.sync import sync_flight
     from treescout.archive.trees import derive_map
 

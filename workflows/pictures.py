@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from treescout.archive.stores.opening import names_an_archive, open_archive
 from treescout.calibration.crop_files import list_examples, read_crop
 from treescout.calibration.examples import Examples
 from treescout.edge.embedder import Embedder
@@ -28,7 +29,7 @@ class Pictures:
 
 def read_pictures(labels: Path | str, only_for: str | None = None) -> Pictures:
     """`only_for` is a backbone's ID, if its `embeddings` will be used and `read` will not."""
-    if str(labels).lower().endswith(".gpkg") or "://" in str(labels):
+    if names_an_archive(labels):
         return _of_archive(labels, only_for)
     path = Path(labels)
     examples, files = list_examples(path)
@@ -40,7 +41,6 @@ def read_pictures(labels: Path | str, only_for: str | None = None) -> Pictures:
 
 def _of_archive(archive: Path | str, only_for: str | None) -> Pictures:
     from treescout.archive.naming import embed_views, read_views, verified_trees
-    from treescout.archive.stores.opening import open_archive
 
     with open_archive(archive) as store, store.reading():
         trees = {row["tree_id"]: row for row in verified_trees(store)}

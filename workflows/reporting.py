@@ -4,9 +4,9 @@ from pathlib import Path
 
 from treescout.archive.pages.rendering import require_replaceable, write_page
 from treescout.archive.report.page import render_report
-from treescout.archive.stores.opening import open_archive
+from treescout.archive.stores.opening import archive_in, open_archive
 from treescout.edge.errors import InputError
-from treescout.workflows.folders import REPORT, archive_in, archive_title, beside_archive
+from treescout.workflows.folders import REPORT, archive_title, beside_archive
 
 
 def report(archive: Path | str, out: Path | str | None = None) -> Path:

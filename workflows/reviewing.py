@@ -10,11 +10,11 @@ from threading import Event
 from treescout.archive.pages.rendering import is_ours
 from treescout.archive.review.desk import Desk, State
 from treescout.archive.review.server import serving
-from treescout.archive.stores.opening import open_archive
+from treescout.archive.stores.opening import archive_in, open_archive
 from treescout.edge.bundle import Bundle
 from treescout.edge.errors import InputError
 from treescout.edge.progress import silent
-from treescout.workflows.folders import REPORT, archive_in, archive_title, beside_archive
+from treescout.workflows.folders import REPORT, archive_title, beside_archive
 from treescout.workflows.reporting import report, report_page
 from treescout.workflows.teaching import open_embedder, relabel, teach
 

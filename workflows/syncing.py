@@ -14,13 +14,13 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from treescout.archive.stores.base import Store, UnreachableError
-from treescout.archive.stores.opening import open_archive
+from treescout.archive.stores.opening import TREES, open_archive
 from treescout.archive.sync import Synced, end_flight, is_confirmed, sync_flight
 from treescout.edge.buffer import Buffer
 from treescout.edge.errors import InputError
 from treescout.edge.files import PARTIAL
 from treescout.edge.progress import Progress, silent
-from treescout.workflows.folders import BUFFER, SUMMARY, TREES, BusyError, exclusive, remove_buffer
+from treescout.workflows.folders import BUFFER, SUMMARY, BusyError, exclusive, remove_buffer
 
 if TYPE_CHECKING:
     from treescout.archive.coupling.analysis import Coupling

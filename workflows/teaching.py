@@ -72,8 +72,10 @@ def classify(
     from treescout.archive.exports import export_table
 
     bundle, root = Bundle.open(model), Path(crops)
-    if out and (Path(out).exists() or Path(out).suffix.lower() != ".csv"):
-        raise InputError(f"--out must be a new file that ends in .csv, which {out} is not")
+    if out and Path(out).suffix.lower() != ".csv":
+        raise InputError(f"--out is a table; end {out} in .csv")
+    if out and Path(out).exists():
+        raise InputError(f"{out} already exists; choose another name")
     if place and not (abs(place[0]) <= 90 and abs(place[1]) <= 180):
         raise InputError(f"--place is a latitude and then a longitude, in degrees, and not {place[0]} {place[1]}")
     files = list_crops(root)

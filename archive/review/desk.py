@@ -15,7 +15,7 @@ from treescout.archive.review.grouping import MAX_GROUP, group_alike, read_looks
 from treescout.archive.stores.base import Row, Store
 from treescout.edge.embedder import Embedder
 from treescout.edge.errors import InputError
-from treescout.edge.species import UNKNOWN, one_spelling, unit
+from treescout.edge.species import UNKNOWN, spelt_as, unit
 
 MAX_TREES = 200_000
 BATCH = 2000  # of the most doubtful trees, and likewise of the verified ones
@@ -63,10 +63,9 @@ class Desk:
         return self._state(message)
 
     def name(self, tree_ids: list[int], species: str) -> State:
-        spellings = one_spelling([*self._species, *self._species, species])  # twice, so that theirs is the commonest
-        if spellings[-1] in ("", UNKNOWN):
+        if (species := spelt_as(species, self._species)) in ("", UNKNOWN):
             raise InputError("Give the name of a species. If you cannot tell, go on to the next group.")
-        return self._change(tree_ids, lambda store: name_trees(store, tree_ids, spellings[-1]))
+        return self._change(tree_ids, lambda store: name_trees(store, tree_ids, species))
 
     def reject(self, tree_ids: list[int]) -> State:
         return self._change(tree_ids, lambda store: reject_trees(store, tree_ids))

@@ -9,10 +9,23 @@ from treescout.archive.stores.base import Store
 from treescout.archive.stores.geopackage import GeoPackage
 from treescout.edge.errors import InputError
 
+TREES = "trees.gpkg"  # in a run's folder
+
+
+def names_an_archive(name: Path | str) -> bool:
+    return "://" in str(name) or str(name).lower().endswith(".gpkg") or Path(name, TREES).is_file()
+
+
+def archive_in(name: Path | str) -> Path | str:
+    """A file as a path, and a URL as it is. A run's folder stands for its map."""
+    if "://" in str(name):
+        return name
+    return Path(name) / TREES if Path(name).is_dir() else Path(name)
+
 
 @contextmanager
 def open_archive(name: Path | str, *, may_be_new: bool = False) -> Iterator[Store]:
-    with closing(_connect(str(name))) as store:
+    with closing(_connect(str(archive_in(name) if names_an_archive(name) else name))) as store:
         if not may_be_new or store.exists():
             store.require()
         yield store

@@ -174,3 +174,10 @@ def test_all_trees_read_in_batches_are_as_each_one_is_alone(archive, tmp_path, m
         for columns in (COLUMNS, ["area_m2", "status"]):
             read = [row for batch in current_batches(store, columns, with_gone=True) for row in batch]
             assert read == [{column: row[column] for column in columns} for row in alone]
+
+
+def test_an_edit_takes_the_spelling_in_use_and_a_runs_folder_stands_for_its_map(tmp_path):
+    sync(survey(tmp_path / "flight", WOOD), tmp_path / "trees.gpkg")
+    edit_tree(tmp_path, 1, species="Red oak")
+    edit_tree(tmp_path, 2, species="red  OAK")
+    assert {row["species"]: row["trees"] for row in summarise_archive(tmp_path).by_species}["Red oak"] == 2

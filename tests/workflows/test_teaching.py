@@ -43,7 +43,7 @@ def test_taught_species_are_named_in_another_park_and_its_ground_is_not(taught, 
     assert {row["species"] for row in rows if "/" not in row["file"]} == {"unknown"}
     header, first, *_ = csv.reader((tmp_path / "names.csv").read_text("utf-8-sig").splitlines())
     assert (header, first[:2]) == (["file", "species", "confidence", "best_guess"], ["'=0.jpg", "unknown"])
-    with pytest.raises(InputError, match="must be a new file"):
+    with pytest.raises(InputError, match="already exists"):
         classify(tmp_path / "crops", tmp_path / "names.csv")
 
 
