@@ -12,7 +12,6 @@ import pytest
 from benchmarks.measuring import in_turn, table
 from treescout.edge.buffer import Buffer
 from treescout.edge.config import Config
-from treescout.edge.crops import crop_windows
 from treescout.edge.sources.discovery import open_source
 
 pytestmark = pytest.mark.usefixtures("timed")
@@ -50,11 +49,12 @@ def described(folder, buffer_path, manifest):
         for seen in buffer.sightings():
             frame = source.load(seen.name)
             size_px = np.multiply(frame.image.shape[1::-1], frame.canopy_gsd_m / manifest.finder.gsd_m)
+            reduction = int(1.01 / frame.image_scale)
             yield {
                 "path": str(folder / seen.name),
-                "reduction": round(1 / frame.image_scale),
+                "reduction": reduction,
                 "size_px": size_px.astype(int).tolist(),
-                "boxes_px": crop_windows(frame.image, seen.crowns.boxes_px * frame.image_scale, 0).tolist(),
+                "boxes_px": (seen.crowns.boxes_px.clip(min=0) // reduction).astype(int).tolist(),
             }
 
 

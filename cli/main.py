@@ -1,6 +1,8 @@
 """The `treescout` command. Exit status: 0 done, 2 bad input or usage, 1 anything else."""
 
+import atexit
 import ctypes
+import gc
 import logging
 import os
 import platform
@@ -173,6 +175,7 @@ def _share_one_heap() -> None:
 
 def main() -> None:
     _share_one_heap()
+    atexit.register(gc.freeze)  # or the exit spends a third of a second collecting modules
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, so that nothing is left half written
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # it warns of every TIFF tag that it does not know
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # it complains of every lost packet, and quotes passwords

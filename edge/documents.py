@@ -23,7 +23,7 @@ R = TypeVar("R", bound="Record")
 class Record(BaseModel):
     """An immutable mapping with typed keys, in which a misspelt key is an error."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class _StrictLoader(yaml.SafeLoader):

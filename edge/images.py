@@ -1,5 +1,6 @@
 """Image files. Everywhere in TreeScout an image is a uint8 array, rows x columns x BGR."""
 
+import math
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,16 +19,19 @@ _REDUCED = {
     4: cv2.IMREAD_REDUCED_COLOR_4,
     8: cv2.IMREAD_REDUCED_COLOR_8,
 }
-REDUCTIONS = tuple(_REDUCED)
+REDUCTIONS = (1, 8 / 6, 8 / 5, 2, 4, 8)  # those between 1 and 2 save memory, but no time
 
 
-def decode_image(data: bytes, reduction: int = 1) -> np.ndarray:
-    """Decode pixels as the sensor recorded them, whatever the EXIF orientation says."""
+def decode_image(data: bytes, reduction: float = 1) -> np.ndarray:
+    """Decode pixels as the sensor recorded them, whatever the EXIF orientation says.
+
+    A file that is not a plain JPEG is reduced only by a power of two, and so perhaps by less.
+    """
     # The same pixels as OpenCV's, without its copy of them. It takes only sound JPEGs of the usual kinds.
     with suppress(ValueError, KeyError):
-        height, width = (-(-side // reduction) for side in simplejpeg.decode_jpeg_header(data)[:2])
+        height, width = (math.ceil(side * round(8 / reduction) / 8) for side in simplejpeg.decode_jpeg_header(data)[:2])
         return simplejpeg.decode_jpeg(data, "BGR", min_height=height, min_width=width)
-    flags = _REDUCED[reduction] | cv2.IMREAD_IGNORE_ORIENTATION
+    flags = _REDUCED[int(reduction)] | cv2.IMREAD_IGNORE_ORIENTATION
     image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
     if image is None:
         raise IncompleteFileError("the image is damaged or truncated")

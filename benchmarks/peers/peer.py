@@ -20,7 +20,7 @@ PATCH_PX = 400  # DeepForest's default
 
 
 def decoded(frames):
-    """On two threads, and at the reduced scale that TreeScout decodes at."""
+    """On two threads, and at a reduced scale where TreeScout uses one that OpenCV has."""
     with ThreadPoolExecutor(2) as pool:
         yield from pool.map(lambda frame: cv2.imread(frame["path"], REDUCED[frame["reduction"]]), frames)
 

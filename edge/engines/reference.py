@@ -39,7 +39,9 @@ class Reference:
         np.savez_compressed(path, **vars(self))
 
     def cases(self) -> dict[Network, tuple[np.ndarray, np.ndarray]]:
-        return {"finder": (self.images, self.maps), "treespecvit": (self.crops, self.embeddings)}
+        """One crop comes twice, since an engine may have another graph for what is left over from a full batch."""
+        crops = [*range(len(self.crops)), 0]
+        return {"finder": (self.images, self.maps), "treespecvit": (self.crops[crops], self.embeddings[crops])}
 
     def check(self, engine: Engine) -> float:
         """The larger of the two networks' errors. Raises if one is more than its graph accounts for."""

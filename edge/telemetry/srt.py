@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from treescout.edge.config import Config
 from treescout.edge.errors import InputError
@@ -143,7 +143,7 @@ def _smoothed(run: list[Span], step_m: float) -> list[tuple[float, Position]]:
     padded = np.pad(even[:, :2], [(margin, margin), (0, 0)], "reflect", reflect_type="odd")
     smooth = np.zeros_like(padded)
     for _ in range(PASSES):  # each puts back some of the turns that the last one cut
-        smooth += gaussian_filter1d(padded - smooth, sigma, axis=0)
+        smooth += scipy.ndimage.gaussian_filter1d(padded - smooth, sigma, axis=0)
     even[:, :2] = smooth[margin:-margin]
     positions = [Position(*row)._replace(rounding_m=step_m / math.sqrt(12)) for row in even.tolist()]
     return list(zip(times_s.tolist(), positions, strict=True))

@@ -5,13 +5,21 @@ import pytest
 from treescout.edge.images import REDUCTIONS, decode_image, encode_jpeg
 
 
-@pytest.mark.parametrize("reduction", REDUCTIONS)
+@pytest.mark.parametrize("reduction", [1, 2, 4, 8])
 def test_a_jpeg_has_opencvs_pixels_at_each_scale(park, reduction):
     jpeg = encode_jpeg(park.orthophoto()[:301, :403])
     flag = getattr(cv2, f"IMREAD_REDUCED_COLOR_{reduction}", cv2.IMREAD_COLOR)
     image, expected = decode_image(jpeg, reduction), cv2.imdecode(np.frombuffer(jpeg, np.uint8), flag)
     assert image.shape == expected.shape
     assert cv2.absdiff(image, expected).mean() < 0.5
+
+
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_a_reduced_jpeg_shows_the_whole_picture(park, reduction):
+    picture = park.orthophoto()[:400, :480]
+    image = decode_image(encode_jpeg(picture), reduction)
+    assert image.shape[:2] == (round(400 / reduction), round(480 / reduction))
+    assert cv2.absdiff(image, cv2.resize(picture, image.shape[1::-1], interpolation=cv2.INTER_AREA)).mean() < 4
 
 
 def test_stray_bytes_between_a_jpegs_segments_do_no_harm(park):
