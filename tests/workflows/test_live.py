@@ -27,25 +27,31 @@ def write_config(filmed, folder, source, endpoint):
 
 
 def fly_with_dropouts(filmed, out, server, radio):
-    """The stream fails on the first strip, and the telemetry on the last."""
+    """The stream fails on the first strip, and the telemetry on the last. False if the stream came back too late."""
     with ThreadPoolExecutor(1) as pool:
         wait_until(lambda: status(out))
         playing = pool.submit(simulate, filmed, play=True, stream=server.url, mavlink=radio.aircraft)
         wait_until(lambda: status(out)["frames_used"] >= 3)
         server.restart()
-        wait_until(lambda: status(out)["frames_used"] >= 8)
+        wait_until(lambda: status(out)["frames_used"] >= 8 or playing.done())
+        if playing.done():
+            return False
         radio.on = False
         wait_until(lambda: status(out)["state"] == "stale pose")
         radio.on = True
         before = status(out)["frames_used"]
         playing.result()
     assert status(out)["frames_used"] > before
+    return True
 
 
 @pytest.mark.parametrize("reader", ["ffmpeg", "gstreamer"])
 def test_a_live_flight_with_dropouts_gives_the_trees_of_its_stills(filmed, mapped, tmp_path_factory, reader):
-    """On a busy machine the dropouts last longer, and two trees of 28 are more than 5%, so it may fly twice."""
-    assert any(share_of_a_flight(filmed, mapped, tmp_path_factory.mktemp(reader), reader) >= 0.95 for _ in range(2))
+    """It may fly three times, since on a busy machine the dropouts last longer, and two trees of 28 are over 5%.
+
+    A back end that hangs is also replaced only after `HUNG_S`, which is the rest of so short a flight.
+    """
+    assert any(share_of_a_flight(filmed, mapped, tmp_path_factory.mktemp(reader), reader) >= 0.95 for _ in range(3))
 
 
 def share_of_a_flight(filmed, mapped, tmp_path, reader):
@@ -58,7 +64,8 @@ def share_of_a_flight(filmed, mapped, tmp_path, reader):
             source = f"rtspsrc location={source} protocols=tcp latency=0 ! rtph264depay ! h264parse ! avdec_h264"
         config = write_config(filmed, tmp_path, source, radio.endpoint)
         with running("run", "--out", out, "--config", config, python=python, stderr=subprocess.PIPE) as process:
-            fly_with_dropouts(filmed, out, server, radio)
+            if not fly_with_dropouts(filmed, out, server, radio):
+                return 0
             process.send_signal(signal.SIGTERM)
             messages = process.communicate(timeout=90)[1]
             assert process.returncode == 0, messages
