@@ -6,23 +6,22 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from threading import Lock
+from typing import Any, BinaryIO
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
-from PIL import BmpImagePlugin, ExifTags, JpegImagePlugin, PngImagePlugin, TiffImagePlugin, WebPImagePlugin
+from PIL import BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin, WebPImagePlugin
 
 from treescout.edge.errors import IncompleteFileError, InputError, UnusableFrameError
 from treescout.edge.files import open_within
 
 MAX_METADATA_BYTES = 8 << 20
-MAX_GEOTIFF_TAG_BYTES = 64 << 20  # they list every block
 MAX_HEADER_READS = 100_000  # Pillow looks for a JPEG's next marker a byte at a time
 MAX_XMP_BYTES, MAX_XMP_NESTING = 1 << 20, 32
-GEO_KEYS, BIG_TIFF = 34735, 43
+GEO_KEYS = 34735
 
-# Pillow's own `open` would refuse a 200 MP still as a decompression bomb, although no pixel is read here.
 _STILL_FORMATS: dict[bytes, Any] = {
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"II": TiffImagePlugin.TiffImageFile,
@@ -33,6 +32,7 @@ _PICTURE_FORMATS: dict[bytes, Any] = _STILL_FORMATS | {
     b"BM": BmpImagePlugin.BmpImageFile,
     b"RI": WebPImagePlugin.WebPImageFile,
 }
+_PILLOW_SETTINGS = Lock()
 _XMP_PACKET = re.compile(rb"<(x:xmpmeta|rdf:RDF)\b.*</\1>", re.DOTALL)
 
 
@@ -62,18 +62,21 @@ class Metadata:
         return next((values[0] for name in names if (values := self.numbers(name))), None)
 
 
-class _Header:
+class _Header(io.RawIOBase):
     """A file of which only a header's worth can be read. Pillow itself reads as much as the tags claim."""
 
-    def __init__(self, file: BinaryIO, limit: int = MAX_METADATA_BYTES) -> None:
-        self._file, self._limit, self.seek, self.tell = file, limit, file.seek, file.tell
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
         self.bytes_read = self._reads = 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._file.seek(offset, whence)
 
     def read(self, size: int = -1) -> bytes:
         self.bytes_read += size
         self._reads += 1
-        if self.bytes_read > self._limit:
-            raise UnusableFrameError(f"its metadata is larger than the limit of {self._limit >> 20} MB")
+        if self.bytes_read > MAX_METADATA_BYTES:
+            raise UnusableFrameError(f"its metadata is larger than the limit of {MAX_METADATA_BYTES >> 20} MB")
         if self._reads > MAX_HEADER_READS:
             raise ValueError("the header has no end")
         return self._file.read(size)
@@ -90,22 +93,19 @@ def require_picture_within(path: Path, max_bytes: int, max_pixels: float) -> Non
     with open_within(path, max_bytes) as file, suppress(Exception):
         reader = _PICTURE_FORMATS[file.read(2)]
         file.seek(0)
-        size_px = reader(_Header(file)).size
+        size_px = _open_header(reader, _Header(file)).size
     if reason := too_many_pixels(size_px, max_pixels):
         raise InputError(f"{path} is {reason}")
 
 
-def has_too_many_tags(tiff: Path) -> bool:
-    """Even for a GeoTIFF. GDAL would read them all on opening it."""
-    with suppress(Exception), tiff.open("rb") as file:  # any other fault is for GDAL to find
-        start = file.read(16)
-        directory = TiffImagePlugin.ImageFileDirectory_v2(start if BIG_TIFF in start[2:4] else start[:8])
-        file.seek(directory.next)
+def _open_header(reader: Any, header: _Header) -> Any:
+    """Pillow would refuse a 200 MP still as a decompression bomb, although no pixel is read here."""
+    with _PILLOW_SETTINGS:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:
-            directory.load(cast(BinaryIO, _Header(file, MAX_GEOTIFF_TAG_BYTES)))
-        except UnusableFrameError:
-            return True
-    return False
+            return reader(header)
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def read_metadata(file: BinaryIO) -> Metadata:
@@ -114,7 +114,7 @@ def read_metadata(file: BinaryIO) -> Metadata:
         raise IncompleteFileError("not a JPEG or TIFF image")
     file.seek(0)
     try:
-        image = reader(header := _Header(file))
+        image = _open_header(reader, header := _Header(file))
         scan_offset = file.tell() if image.format == "JPEG" else None
         header.bytes_read = 0  # a TIFF's tags are read again
         exif = image.getexif()

@@ -23,7 +23,7 @@ from rasterio.windows import Window
 from treescout.edge.camera import image_corners
 from treescout.edge.errors import UnusableFrameError
 from treescout.edge.images import NO_DATA_BGR
-from treescout.edge.metadata import MAX_GEOTIFF_TAG_BYTES, has_too_many_tags
+from treescout.edge.sources.tiff_tags import MAX_TAG_BYTES, has_too_many_tags
 
 MAX_PIXELS, MAX_BLOCK_BYTES = 100e9, 512 << 20
 FULL_SCALES = (1, 255, 1023, 4095, 10_000, 16_383, 65_535)
@@ -84,7 +84,7 @@ class GeoTiff:
     def open(cls, path: Path, rgb_bands: tuple[int, int, int] | None = None) -> "GeoTiff":
         if has_too_many_tags(path):
             raise UnusableFrameError(
-                f"its tags are larger than the limit of {MAX_GEOTIFF_TAG_BYTES >> 20} MB; "
+                f"its tags are larger than the limit of {MAX_TAG_BYTES >> 20} MB; "
                 "save it again without layers or a history, with `gdal_translate` for example"
             )
         if not is_geotiff(path):

@@ -5,8 +5,10 @@ from threading import Event
 import cv2
 import numpy as np
 import pytest
+import rasterio
+from PIL import Image
 
-from tests.oversized import CASES, JPEG, MB, Inputs, jpeg_with_exif, tiff, write
+from tests.oversized import CASES, JPEG, MB, Inputs, jpeg_claiming, jpeg_with_exif, tiff, write
 from treescout.calibration.crop_files import CROP_SUFFIXES, list_examples, read_crop
 from treescout.edge.bundle import Bundle
 from treescout.edge.config import Config
@@ -14,6 +16,7 @@ from treescout.edge.documents import read_yaml, settings
 from treescout.edge.errors import InputError
 from treescout.edge.metadata import read_metadata, require_picture_within
 from treescout.edge.sources.discovery import open_flight
+from treescout.edge.sources.tiff_tags import has_too_many_tags
 from treescout.model.finder.coco import read_coco
 from treescout.workflows import simulate
 
@@ -59,6 +62,28 @@ def test_metadata_within_the_limits_is_read(tmp_path):
     for path in (write(tmp_path / "a.jpg", jpeg_with_exif(2 * MB)), tiff(tmp_path / "a.tif", xmp_bytes=MB)):
         with path.open("rb") as file:
             assert read_metadata(file).bands == 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_still_of_200_megapixels_is_read_and_pillow_keeps_its_own_limit(tmp_path):
+    limit = Image.MAX_IMAGE_PIXELS
+    for path in (write(tmp_path / "a.jpg", jpeg_claiming(14_200)), tiff(tmp_path / "a.tif", side_px=14_200)):
+        with path.open("rb") as file:
+            assert read_metadata(file).size_px == (14_200, 14_200)
+    assert limit is not None
+    assert limit == Image.MAX_IMAGE_PIXELS
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+@pytest.mark.parametrize("order", ["little", "big"])
+@pytest.mark.parametrize("bigtiff", ["no", "yes"])
+def test_tags_are_sized_in_every_layout_of_tiff(tmp_path, monkeypatch, order, bigtiff):
+    path = tmp_path / "a.tif"
+    with rasterio.open(path, "w", "GTiff", 8, 8, 1, dtype="uint8", bigtiff=bigtiff, endianness=order) as file:
+        file.update_tags(history="x" * 20_000)
+    for limit in (19_000, 21_000):
+        monkeypatch.setattr("treescout.edge.sources.tiff_tags.MAX_TAG_BYTES", limit)
+        assert has_too_many_tags(path) == (limit < 20_000)
 
 
 def test_the_pixels_do_not_count_as_metadata(tmp_path):
