@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import shapely
-from scipy.ndimage import gaussian_filter
 from scipy.spatial import cKDTree
 
 REACH_M = 25.0  # the largest shift between two days' GPS
@@ -60,7 +60,7 @@ def align(new: Spots, known: Spots) -> Alignment:
     alike = np.exp(-(size_misfit(new.radius_m[first], known.radius_m[second]) ** 2) / 2)
     edges_m = np.arange(-REACH_M, REACH_M + BIN_M, BIN_M)
     votes = np.histogram2d(offsets_m.real, offsets_m.imag, edges_m, weights=alike)[0]
-    votes = gaussian_filter(votes, SCATTER_M / BIN_M)
+    votes = cv2.GaussianBlur(votes, (0, 0), SCATTER_M / BIN_M, borderType=cv2.BORDER_REFLECT)
     shifts_m = np.add.outer(edges_m[1:], 1j * edges_m[1:]) - (1 + 1j) * BIN_M / 2
     favoured = votes / (1 + 0.25 * (np.abs(shifts_m) / LIKELY_SHIFT_M) ** 2)
     alignment = Alignment(True, complex(shifts_m.flat[favoured.argmax()]))

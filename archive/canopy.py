@@ -81,14 +81,18 @@ def _votes(sighting: Sighting, knots_m: np.ndarray, z_m: np.ndarray | None) -> t
         slopes = (knots_m - view.position_m[:2]) / (view.position_m[2] - z_m)
         weight /= (1 + (slopes**2).sum(axis=2) / NADIR_SLOPE**2) ** 2 * (1 + sighting.error_m**2)
     in_mask = view.to_pixels(np.dstack([knots_m, z_m])) / view.size_px * crowns.canopy.shape[::-1] - 0.5
-    knots = np.dstack([in_mask.clip(-3e4, 3e4), weight]).astype(np.float32)
-    cells = cv2.resize(knots, None, fx=KNOT_CELLS, fy=KNOT_CELLS)[KNOT_CELLS:-KNOT_CELLS, KNOT_CELLS:-KNOT_CELLS]
+    places, cast = _between_knots(in_mask.clip(-3e4, 3e4)), _between_knots(weight)
 
     def read(mask: np.ndarray) -> np.ndarray:
-        return cv2.remap(mask.view(np.uint8), cells[..., :2].copy(), None, cv2.INTER_NEAREST)
+        return cv2.remap(mask.view(np.uint8), places, None, cv2.INTER_NEAREST)
 
-    cast = cells[..., 2] * read(np.ones_like(crowns.canopy) if crowns.surveyed is None else crowns.surveyed)
+    cast = cast * read(np.ones_like(crowns.canopy) if crowns.surveyed is None else crowns.surveyed)
     return cast * read(crowns.canopy), cast
+
+
+def _between_knots(values: np.ndarray) -> np.ndarray:
+    cells = cv2.resize(values.astype(np.float32), None, fx=KNOT_CELLS, fy=KNOT_CELLS)
+    return cells[KNOT_CELLS:-KNOT_CELLS, KNOT_CELLS:-KNOT_CELLS]
 
 
 def _polygons(mask: np.ndarray, tile: tuple[int, ...]) -> list[shapely.Geometry]:

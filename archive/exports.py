@@ -16,7 +16,7 @@ from treescout.archive.stores.base import Row, shapes_of
 from treescout.archive.stores.schema import TABLES
 from treescout.archive.vectors import write_layer
 from treescout.edge.errors import InputError
-from treescout.edge.files import staged
+from treescout.edge.files import require_new, staged
 from treescout.edge.geodesy import reproject
 
 DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".csv": "CSV", ".kml": "KML", ".shp": "ESRI Shapefile"}
@@ -58,7 +58,7 @@ def gather_trees(batches: Iterable[Sequence[Row]], own: CRS, path: Path, crs: CR
         raise InputError("KML is always in WGS 84; leave --crs out")
     if driver == "GeoJSON" and not crs.to_epsg():
         raise InputError("GeoJSON can name only a CRS that has an EPSG code")
-    _require_new(path)
+    require_new(path)
 
     parts, wkb = defaultdict(list), []
     for trees in batches:
@@ -85,20 +85,15 @@ def export_table(rows: Sequence[Row], kinds: dict[str, type], path: Path) -> Non
         write_layer(draft, "CSV", path.stem, _spreadsheet_safe(_columns(rows, kinds)))
 
 
-def _require_new(path: Path) -> None:
-    if path.exists():
-        raise InputError(f"{path} already exists; choose another name")
-
-
 @contextmanager
 def _new_files(path: Path) -> Iterator[Path]:
     """A place to write `path` and its companions, none of which may be there already."""
-    _require_new(path)
+    require_new(path)
     with staged(path) as draft:
         yield draft
         companions = {each: path.with_name(each.name) for each in draft.parent.iterdir() if each != draft}
-        if taken := [each.name for each in companions.values() if each.exists()]:
-            raise InputError(f"{path.with_name(taken[0])} already exists; choose another name")
+        for place in companions.values():
+            require_new(place)
         for companion, place in companions.items():
             companion.rename(place)
 

@@ -15,7 +15,7 @@ from treescout.edge.frame import Sighting
 from treescout.edge.registration.fix import Fix
 from treescout.edge.threads import mapped_ahead
 
-Pair = tuple[Perspective, np.ndarray, Perspective, np.ndarray]
+Pair = tuple[Perspective, bytes, Perspective, bytes]
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class SolvedFlight:
 
 
 def solve_flight(buffer: Buffer) -> SolvedFlight:
-    poses = adjust_flight(buffer)
     fixes = buffer.fixes()
+    poses = adjust_flight(fixes, list(buffer.links()))
     unscaled = {name for name, fix in fixes.items() if not fix.has_focal}
     spoilt = _spoilt(buffer.untied(), fixes, poses)
     sightings, surfaces_m, tops_m, open_points = [], [], [], []
@@ -73,7 +73,7 @@ def _with_pair(sighting: Sighting, buffer: Buffer, poses: dict[str, AdjustedPose
     sighting = replace(sighting, placement=pose.view, error_m=pose.error_m)
     if partner := choose_partner(pose.view, {name: poses[name].view for name in buffer.linked(sighting.name)}):
         own, other = buffer.thumbnail(sighting.name), buffer.thumbnail(partner)
-        if own is not None and other is not None:
+        if own and other:
             return sighting, (pose.view, own, poses[partner].view, other)
     return sighting, None
 

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pyogrio
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
 from pyogrio.raw import read
 from pyproj import CRS
 
@@ -15,6 +14,7 @@ from treescout.archive.layer_files import as_text
 from treescout.archive.stores.base import Row
 from treescout.edge.errors import InputError
 from treescout.edge.geodesy import MapGrid, reproject
+from treescout.edge.gis_files import reading_layer
 from treescout.edge.species import UNKNOWN, one_spelling
 from treescout.edge.tables import BLANKS, find_columns, read_table
 
@@ -90,16 +90,9 @@ def _read_table(path: Path, columns: Columns, crs: CRS | None) -> Content:
 
 
 def _read_layer(path: Path, columns: Columns, crs: CRS | None, layer: str | None) -> Content:
-    if not path.is_file():
-        raise InputError(f"{path} does not exist")
-    try:
-        layers = [name for name, kind in pyogrio.list_layers(path.resolve()) if kind]
-        if layer not in layers and (layer or len(layers) != 1):
-            raise InputError(f"{path} has the layers {', '.join(layers) or '(none)'}; choose one with --layer")
-        meta, fids, shapes, fields = read(path.resolve(), layer=layer or layers[0], return_fids=True)
-        fid_column = pyogrio.read_info(path.resolve(), layer=layer or layers[0])["fid_column"]
-    except (DataLayerError, DataSourceError, UnicodeError) as error:
-        raise InputError(f"cannot read {path}: {error}") from error
+    with reading_layer(path, layer, "--layer") as layer:
+        meta, fids, shapes, fields = read(path.resolve(), layer, return_fids=True)
+        fid_column = pyogrio.read_info(path.resolve(), layer)["fid_column"]
     if not (crs := crs or (meta["crs"] and CRS(meta["crs"]))):
         raise InputError(f"{path} does not say what its CRS is; give --crs")
     if not len(shapes):

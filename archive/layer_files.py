@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 import pyogrio
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
 from pyogrio.raw import read
 from pyproj import CRS, Transformer
-from pyproj.exceptions import ProjError
 
 from treescout.edge.errors import InputError
 from treescout.edge.geodesy import reproject
+from treescout.edge.gis_files import reading_layer
 
 SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".kml", ".fgb")
 MAX_FILE_BYTES = 2 << 30
@@ -52,20 +51,13 @@ class Surroundings:
 
     def read_any(self, path: Path, name: str | None, **options: str) -> Layer:
         """The features that meet the box, on the map and cut to the box. `options` are GDAL's."""
-        if not path.is_file():
-            raise InputError(f"{path} does not exist")
-        if path.stat().st_size > MAX_FILE_BYTES:
+        if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 30} GB; cut it to the site")
-        try:
-            names = [each for each, kind in pyogrio.list_layers(path.resolve()) if kind]
-            if name not in names and (name or len(names) != 1):
-                raise InputError(f"{path} has the layers {', '.join(names) or '(none)'}; choose one with `layer`")
-            if not (stated := pyogrio.read_info(path.resolve(), name or names[0], **options)["crs"]):
+        with reading_layer(path, name, "`layer`") as name:
+            if not (stated := pyogrio.read_info(path.resolve(), name, **options)["crs"]):
                 raise InputError(f"{path} does not say what its CRS is; assign one, in QGIS for example")
             box = Transformer.from_crs(self.crs, stated, always_xy=True).transform_bounds(*self.box_m.tolist())
-            meta, _, stored, fields = read(path.resolve(), name or names[0], bbox=box, force_2d=True, **options)
-        except (DataLayerError, DataSourceError, ProjError, UnicodeError, ValueError) as error:
-            raise InputError(f"cannot read {path}: {error}") from error
+            meta, _, stored, fields = read(path.resolve(), name, bbox=box, force_2d=True, **options)
         shapes = shapely.from_wkb(stored, on_invalid="ignore")
         shapes = shapely.transform(shapes, lambda xy: reproject(xy, CRS(stated), self.crs))
         usable = np.isfinite(shapely.length(shapes)) & ~shapely.is_empty(shapes)

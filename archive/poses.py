@@ -6,7 +6,6 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from treescout.edge.buffer import Buffer
 from treescout.edge.camera import Perspective
 from treescout.edge.registration.adjustment import Adjustment
 from treescout.edge.registration.features import Link
@@ -26,11 +25,10 @@ class AdjustedPose:
     map_error_m: float  # against the Earth
 
 
-def adjust_flight(buffer: Buffer) -> dict[str, AdjustedPose]:
-    fixes = buffer.fixes()
+def adjust_flight(fixes: dict[str, Fix], links: list[Link]) -> dict[str, AdjustedPose]:
     if not fixes:
         return {}
-    adjustment, _ = adjust_with_delay(fixes, list(buffer.links()))
+    adjustment, _ = adjust_with_delay(fixes, links)
     index = {name: number for number, name in enumerate(fixes)}
     pairs = np.array([(index[link.earlier], index[link.later]) for link in adjustment.links], int).reshape(-1, 2)
     _, blocks = connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(fixes),) * 2), directed=False)

@@ -30,7 +30,7 @@ def choose_partner(view: Perspective, others: Mapping[str, Perspective]) -> str 
 class HeightMap:
     """Both frames are redrawn as one camera would see them whose x axis is the line between them."""
 
-    def __init__(self, view: Perspective, image: np.ndarray, partner: Perspective, partner_image: np.ndarray) -> None:
+    def __init__(self, view: Perspective, jpeg: bytes, partner: Perspective, partner_jpeg: bytes) -> None:
         self._view = view
         self._baseline_m = float(np.linalg.norm(partner.position_m - view.position_m))
         along = (partner.position_m - view.position_m) / self._baseline_m
@@ -49,8 +49,8 @@ class HeightMap:
         self._corner_px = corners.min(axis=0) - (count, 0)  # the matcher leaves out that many columns
         cells = np.ceil((corners.max(axis=0) - self._corner_px) / GRID_PX).astype(int)
 
-        left, _ = self._redraw(view, image, cells, 0)
-        right, self._pictured = self._redraw(partner, partner_image, cells, self._least_px)
+        left, _ = self._redraw(view, jpeg, cells, 0)
+        right, self._pictured = self._redraw(partner, partner_jpeg, cells, self._least_px)
         matcher = cv2.StereoSGBM.create(
             numDisparities=count,
             blockSize=BLOCK_PX,
@@ -85,12 +85,13 @@ class HeightMap:
         return rays[..., :2] / rays[..., 2:]
 
     def _redraw(
-        self, view: Perspective, image: np.ndarray, cells: np.ndarray, shift_px: float
+        self, view: Perspective, jpeg: bytes, cells: np.ndarray, shift_px: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """The picture on the common canvas, and a mask of where there is any."""
         scale = self._focal_px / view.camera.focal_px
         grey = resize(
-            cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), *(max(2, round(1.3 * scale * side)) for side in view.size_px)
+            cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE),
+            *(max(2, round(1.3 * scale * side)) for side in view.size_px),
         )
         canvas_px = (np.stack(np.meshgrid(*map(np.arange, cells)), axis=-1) + 0.5) * GRID_PX + self._corner_px
         rays = (canvas_px - (shift_px, 0)) / self._focal_px @ self._axes[:2] + self._axes[2]

@@ -25,6 +25,7 @@ from treescout.edge.engines.errors import EngineError
 from treescout.edge.errors import InputError, StoppedError
 
 M_ARENA_MAX = -8  # of malloc.h
+COLLECTIONS = (2000, 10, 100)  # few full ones, each of which walks through every library that is loaded
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -176,6 +177,8 @@ def _share_one_heap() -> None:
 def main() -> None:
     _share_one_heap()
     atexit.register(gc.freeze)  # or the exit spends a third of a second collecting modules
+    gc.set_threshold(*COLLECTIONS)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our matrices are small, and its idle threads spin
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, so that nothing is left half written
     os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # it warns of every TIFF tag that it does not know
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # it complains of every lost packet, and quotes passwords

@@ -20,7 +20,7 @@ from treescout.edge.errors import InputError
 from treescout.edge.files import staged
 from treescout.edge.frame import Sighting, Skipped, Views
 from treescout.edge.geodesy import MapGrid
-from treescout.edge.images import decode_image, decode_mask, encode_jpeg, encode_mask
+from treescout.edge.images import decode_mask, encode_jpeg, encode_mask
 from treescout.edge.manifest import HeadCard
 from treescout.edge.outlines import RAYS, Crowns
 from treescout.edge.registration.features import FEATURE, TIE, Link
@@ -197,10 +197,11 @@ class Buffer:
         with self._turn:
             return np.frombuffer(self._db.execute(query, (frame,)).fetchall()[0][0], FEATURE)
 
-    def thumbnail(self, frame: str) -> np.ndarray | None:
+    def thumbnail(self, frame: str) -> bytes:
+        """A JPEG; empty if the disk had no room for it."""
         query = "SELECT jpeg FROM thumbnails JOIN frames ON id = frame_id WHERE name = ?"
         row = self._db.execute(query, (frame,)).fetchone()
-        return decode_image(row[0]) if row else None
+        return row[0] if row else b""
 
     def links(self) -> Iterator[Link]:
         rows = self._db.execute("SELECT earlier, later, motion, anchors FROM links ORDER BY rowid")

@@ -1,7 +1,6 @@
 """Embedding crops on the ground, from files or from an archive."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
@@ -11,9 +10,10 @@ from treescout.edge.engines.base import Engine
 from treescout.edge.engines.selection import open_engine
 from treescout.edge.images import resize
 from treescout.edge.progress import Progress, silent
+from treescout.edge.threads import mapped_ahead
 
-CHUNK = 256
-READERS = 4
+CHUNK = 64
+MOST_READERS = 4
 
 T = TypeVar("T")
 
@@ -29,12 +29,15 @@ class Embedder:
     def __call__(self, items: Sequence[T], read: Callable[[T], np.ndarray]) -> np.ndarray:
         """The embedding of each item, of which `read` gives the picture, at any size."""
         side_px, embeddings = self.card.input_px, np.empty((len(items), self.card.embedding_size), np.float32)
-        with ThreadPoolExecutor(READERS) as pool:
-            for start in range(0, len(items), CHUNK):
-                crops = pool.map(lambda item: resize(read(item), side_px, side_px), items[start : start + CHUNK])
-                self._engine = self._engine or self._opener()
-                embeddings[start : start + CHUNK] = self._engine.embed(np.stack(list(crops)))
-                self._progress("Embedding", min(start + CHUNK, len(items)), len(items))
+        starts = range(0, len(items), CHUNK)
+
+        def read_chunk(start: int) -> np.ndarray:
+            return np.stack([resize(read(item), side_px, side_px) for item in items[start : start + CHUNK]])
+
+        for start, crops in zip(starts, mapped_ahead(read_chunk, starts, MOST_READERS), strict=True):
+            self._engine = self._engine or self._opener()
+            embeddings[start : start + CHUNK] = self._engine.embed(crops)
+            self._progress("Embedding", start + len(crops), len(items))
         return embeddings
 
     def __enter__(self) -> "Embedder":

@@ -76,6 +76,11 @@ def sha256(path: Path, limit: int = sys.maxsize) -> str:
     return hashlib.sha256(read_bytes(path, limit)).hexdigest()
 
 
+def require_new(path: Path) -> None:
+    if path.exists():
+        raise InputError(f"{path} already exists; choose another name")
+
+
 def require_unused(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an empty folder; choose another --out")

@@ -15,5 +15,7 @@ def quantile_of_each(owner: np.ndarray, values: np.ndarray, quantile: float, own
     counts = np.bincount(owner, minlength=owners)
     if not len(values):
         return np.full(owners, np.nan)
+    order = np.argsort(values)  # a stable sort of these, as `lexsort` makes, is several times slower
+    order = order[np.argsort(owner[order].astype(np.min_scalar_type(owners)), kind="stable")]
     places = np.cumsum(counts) - counts + quantile * (counts - 1)
-    return np.where(counts > 0, np.interp(places, np.arange(len(values)), values[np.lexsort((values, owner))]), np.nan)
+    return np.where(counts > 0, np.interp(places, np.arange(len(values)), values[order]), np.nan)

@@ -13,9 +13,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def cores() -> int:
+    return int(cv2.getNumberOfCPUs())  # which, unlike `os.cpu_count`, heeds a container's share
+
+
 def mapped_ahead(work: Callable[[T], R], items: Iterable[T], most_threads: int = 8) -> Generator[R, None, None]:
     """`map`, on as many threads as this process has cores, with one item in hand for each."""
-    threads = min(cv2.getNumberOfCPUs(), most_threads)  # which, unlike `os.cpu_count`, heeds a container's share
+    threads = min(cores(), most_threads)
     return _in_order(work, items, threads, threads - 1)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from treescout.edge.bundle import Bundle, graph_name
-from treescout.edge.engines.cache import CacheEntry, require_writable_cache
+from treescout.edge.cache import CacheEntry, require_writable_cache
 from treescout.edge.engines.cuda import open_gpu
 from treescout.edge.engines.errors import EngineError
 from treescout.edge.engines.plans import (

@@ -41,10 +41,10 @@ def write_video(path: Path, images: Iterable[np.ndarray], rate_hz: int, written:
     """As a camera encodes for streaming: in order, and with a whole picture every second."""
     with av.open(str(path), "w") as file:
         stream = file.add_stream("libx264", rate_hz, {"preset": "superfast", "tune": "zerolatency", "crf": "23"})
-        stream.gop_size = rate_hz
+        stream.codec_context.gop_size = rate_hz
         for done, image in enumerate(images, 1):
             if done == 1:
-                stream.height, stream.width = image.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = image.shape[:2]
             file.mux(stream.encode(av.VideoFrame.from_ndarray(image, "bgr24")))
             written(done)
         file.mux(stream.encode())

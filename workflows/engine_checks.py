@@ -6,8 +6,8 @@ from itertools import chain
 from pathlib import Path
 
 from treescout.edge.bundle import Bundle
+from treescout.edge.cache import cache_folder, require_writable_cache
 from treescout.edge.engines.base import EngineName
-from treescout.edge.engines.cache import cache_folder, require_writable_cache
 from treescout.edge.engines.crop_kernel import kernel_entry
 from treescout.edge.engines.cuda import open_gpu
 from treescout.edge.engines.errors import EngineError

@@ -15,7 +15,7 @@ from treescout.edge.bundle import HEAD, Bundle
 from treescout.edge.embedder import Embedder
 from treescout.edge.engines.selection import EngineChoice, PrecisionChoice, check_choice
 from treescout.edge.errors import InputError
-from treescout.edge.files import require_unused, staged
+from treescout.edge.files import require_new, require_unused, staged
 from treescout.edge.images import resize
 from treescout.edge.manifest import Credit
 from treescout.edge.progress import Progress, silent
@@ -74,8 +74,8 @@ def classify(
     bundle, root = Bundle.open(model), Path(crops)
     if out and Path(out).suffix.lower() != ".csv":
         raise InputError(f"--out is a table; end {out} in .csv")
-    if out and Path(out).exists():
-        raise InputError(f"{out} already exists; choose another name")
+    if out:
+        require_new(Path(out))
     if place and not (abs(place[0]) <= 90 and abs(place[1]) <= 180):
         raise InputError(f"--place is a latitude and then a longitude, in degrees, and not {place[0]} {place[1]}")
     files = list_crops(root)

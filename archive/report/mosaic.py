@@ -86,7 +86,8 @@ class _Canvas:
 
     def paint(self, store: Store, frames: list[StoredFrame], survey_m: shapely.Geometry, ties: Ties) -> Mosaic:
         shape = KNOT_PX * self._knots[::-1]
-        image, painted = np.full((*shape, 3), GROUND_BGR, np.uint8), np.zeros(shape, np.float32)
+        image = np.full((1, shape[1], 3), GROUND_BGR, np.uint8).repeat(shape[0], axis=0)
+        painted = np.zeros(shape, np.float32)
         shares = list(self._shares(frames))
         stored = ((frame, frame.thumbnail(store), ties.of(frame), self._knots_m(*knots)) for frame, knots, _ in shares)
         for (_, knots, share), piece in zip(
@@ -97,10 +98,11 @@ class _Canvas:
             image[window] = cv2.blendLinear(piece, image[window], weight, painted[window] + 1e-2)
             painted[window] += weight
 
-        outside = np.ones(shape, np.uint8)
-        rings = shapely.get_rings(shapely.get_parts(survey_m))
-        cv2.fillPoly(outside, [np.int32(KNOT_PX * self._to_knots(shapely.get_coordinates(each))) for each in rings], 0)
-        cv2.copyTo(np.full_like(image, GROUND_BGR), outside, image)
+        rings = [
+            self._to_knots(shapely.get_coordinates(each)) for each in shapely.get_rings(shapely.get_parts(survey_m))
+        ]
+        around = image_corners(*(self._knots + 2)) - 1
+        cv2.fillPoly(image, [np.int32(KNOT_PX * each) for each in (around, *rings)], GROUND_BGR)  # all but the survey
         (west, north), (east, south) = self._corner_m, self._corner_m + self._knots * self._step_m
         return Mosaic(np.array([west, south, east, north]), encode_jpeg(image, QUALITY))
 

@@ -16,7 +16,8 @@ from filelock import FileLock
 from treescout.archive.stores import style
 from treescout.archive.stores.base import Store, UnreachableError
 from treescout.archive.stores.schema import FORMAT_VERSION, TABLES, Table, index_statements
-from treescout.archive.vectors import write_layer
+from treescout.archive.vectors import DATASET_OPTIONS, write_layer
+from treescout.edge.cache import CacheEntry
 from treescout.edge.errors import InputError
 from treescout.edge.files import staged
 from treescout.edge.geodesy import MapGrid
@@ -110,12 +111,7 @@ class GeoPackage(Store):
         return self.number("SELECT srs_id FROM gpkg_geometry_columns WHERE table_name = 'trees'")
 
     def _lay_out(self, grid: MapGrid) -> None:
-        for name, table in (TABLES | {"layer_styles": Table(dict(style.COLUMNS))}).items():
-            if table.layer:
-                types = {column: object if kind is str else kind for column, kind in table.columns.items()}
-                columns: dict[str, np.ndarray] = {column: np.empty(0, kind) for column, kind in types.items()}
-                shapes = np.empty(0, object) if table.geometry else None
-                write_layer(self._path, "GPKG", name, columns, shapes, table.geometry, grid.crs)
+        _write_empty_layers(self._path, grid)
         with self.transaction():
             for name, table in TABLES.items():
                 if not table.layer:
@@ -123,6 +119,7 @@ class GeoPackage(Store):
                     self.query(f"CREATE TABLE {name} (fid INTEGER PRIMARY KEY, {columns_sql})")
             for statement in index_statements():
                 self.query(statement)
+            self.query("UPDATE gpkg_contents SET last_change = strftime('%Y-%m-%dT%H:%M:%fZ')")
             self.insert("layer_styles", style.defaults())
             self.set(format=FORMAT_VERSION, crs=grid.crs.to_wkt())
 
@@ -165,6 +162,21 @@ class GeoPackage(Store):
                     "and try again"
                 ) from error
             raise InputError(f"cannot use the archive {self.name}: {error}") from error
+
+
+def _write_empty_layers(path: Path, grid: MapGrid) -> None:
+    """Kept in the cache for each map, since loading GDAL takes as long as all the rest of a short flight's sync."""
+    layers = {name: table for name, table in TABLES.items() if table.layer} | {"layer_styles": Table(style.COLUMNS)}
+    entry = CacheEntry("layers.gpkg", layers, DATASET_OPTIONS, grid.crs.to_wkt())
+    if kept := entry.read():
+        path.write_bytes(kept)
+        return
+    for name, table in layers.items():
+        types = {column: object if kind is str else kind for column, kind in table.columns.items()}
+        columns: dict[str, np.ndarray] = {column: np.empty(0, kind) for column, kind in types.items()}
+        shapes = np.empty(0, object) if table.geometry else None
+        write_layer(path, "GPKG", name, columns, shapes, table.geometry, grid.crs)
+    entry.offer(path.read_bytes())
 
 
 def _wkb(blob: bytes) -> bytes:

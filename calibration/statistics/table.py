@@ -11,9 +11,10 @@ import numpy as np
 from treescout.calibration.statistics import pixels, pyramid, spectra
 from treescout.edge.images import resize
 from treescout.edge.progress import Progress
+from treescout.edge.threads import cores
 
 MIN_SIDE_PX = 16
-THREADS = 2
+MOST_THREADS = 4  # much of the work holds the interpreter
 
 T = TypeVar("T")
 
@@ -89,7 +90,7 @@ def image_statistics(image: np.ndarray) -> np.ndarray:
 
 def measure_all(items: Sequence[T], read: Callable[[T], np.ndarray], progress: Progress) -> np.ndarray:
     table = np.empty((len(items), len(NAMES)))
-    with ThreadPoolExecutor(THREADS) as pool:
+    with ThreadPoolExecutor(min(cores(), MOST_THREADS)) as pool:
         for done, row in enumerate(pool.map(lambda item: image_statistics(read(item)), items)):
             table[done] = row
             progress("Measuring", done + 1, len(items))

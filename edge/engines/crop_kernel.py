@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from treescout.edge.cache import CacheEntry
 from treescout.edge.crops import cut_crops
-from treescout.edge.engines.cache import CacheEntry
 from treescout.edge.engines.cuda import Buffer, Gpu
 from treescout.edge.engines.errors import EngineError
 from treescout.edge.files import sha256

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from treescout.edge.bundle import Bundle
+from treescout.edge.cache import CacheEntry
 from treescout.edge.engines.base import Engine
-from treescout.edge.engines.cache import CacheEntry
 from treescout.edge.engines.errors import EngineError
 from treescout.edge.engines.offline import import_openvino
 from treescout.edge.manifest import NETWORKS, Network, Precision
@@ -84,8 +84,7 @@ def _compile(graph: bytes, shape: list[int] | None = None, streams: int = 1) -> 
     if shape:
         model.reshape(shape)
     compiled = core.compile_model(model, "CPU", settings)
-    with suppress(EngineError):
-        entry.write(compiled.export_model().getvalue())
+    entry.offer(compiled.export_model().getvalue())
     return compiled
 
 

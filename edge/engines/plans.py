@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from treescout.edge.bundle import Bundle, graph_name
+from treescout.edge.cache import CacheEntry
 from treescout.edge.engines.base import MAX_BATCH, TYPICAL_BATCH, TYPICAL_TILE_PX
-from treescout.edge.engines.cache import CacheEntry
 from treescout.edge.engines.cuda import open_gpu
 from treescout.edge.engines.errors import EngineError
 from treescout.edge.engines.jetson import jetson_release

@@ -4,13 +4,13 @@ import json
 import logging
 import platform
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from typing import Literal
 
 from treescout.edge.bundle import REFERENCE, Bundle
+from treescout.edge.cache import CacheEntry
 from treescout.edge.engines.base import PRECISIONS, Engine, EngineName
-from treescout.edge.engines.cache import CacheEntry
 from treescout.edge.engines.errors import EngineError
 from treescout.edge.engines.jetson import jetson_release
 from treescout.edge.engines.onnxruntime import OnnxRuntimeEngine
@@ -116,8 +116,7 @@ class _Search:
             if len(engines) > 1:
                 seconds = frame_seconds(engines, Reference.load(self._bundle.file(REFERENCE)))
                 engines.sort(key=lambda engine: seconds[engine.precision])
-                with suppress(EngineError):  # with nowhere to remember, time them again next run
-                    entry.write(json.dumps(seconds).encode())
+                entry.offer(json.dumps(seconds).encode())
             on_failure.pop_all()
             for slower in engines[1:]:
                 slower.close()

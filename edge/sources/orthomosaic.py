@@ -24,6 +24,7 @@ from treescout.edge.sources.geotiff import GeoTiff, StripCache, white_level
 from treescout.edge.tiling import MARGIN_PX, snap_outwards, tile_cores
 
 SEAM_PX = 8  # cores overlap by this, so that a crown centred on a seam is not lost; tracking unites the two
+BAND_PX = 256  # rows resampled at once, which spares a second copy of the window
 
 
 class OrthomosaicSource(FileSource):
@@ -35,7 +36,7 @@ class OrthomosaicSource(FileSource):
         self._faults: dict[str, UnusableFrameError] = {}
         self._rasters = self._open_rasters(config)
         self._strips = StripCache()
-        # A window takes up to 50 MB, and three times that while it is read. Strips are read in turn anyway.
+        # A window takes up to 50 MB, and over twice that while it is read. Strips are read in turn anyway.
         self.most_readers = 1 if any(each.in_long_strips for each in self._rasters.values()) else 2
         self._bounds = {name: self._lattice_bounds(raster) for name, raster in self._rasters.items()}
         self._listed = list(self._bounds)
@@ -144,8 +145,14 @@ class OrthomosaicSource(FileSource):
         warp = np.column_stack(
             [linear * shrink[:, None], (offset + linear.sum(axis=1) / 2 - low) * shrink - 0.5]
         ).round(5)
-        inverse = cv2.WARP_INVERSE_MAP
-        valid = cv2.warpAffine(valid.view(np.uint8), warp, size, flags=inverse | cv2.INTER_NEAREST)
-        piece = cv2.warpAffine(piece, warp, size, flags=inverse | cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        cv2.copyTo(piece, valid, image)
-        pictured |= valid
+        for top in range(0, len(image), BAND_PX):
+            band = slice(top, top + BAND_PX)
+            _warp_into(image[band], pictured[band], piece, valid, warp @ [[1, 0, 0], [0, 1, top], [0, 0, 1]])
+
+
+def _warp_into(image: np.ndarray, pictured: np.ndarray, piece: np.ndarray, valid: np.ndarray, warp: np.ndarray) -> None:
+    size, inverse = image.shape[1::-1], cv2.WARP_INVERSE_MAP
+    valid = cv2.warpAffine(valid.view(np.uint8), warp, size, flags=inverse | cv2.INTER_NEAREST)
+    piece = cv2.warpAffine(piece, warp, size, flags=inverse | cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    cv2.copyTo(piece, valid, image)
+    pictured |= valid

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import pyogrio
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
+from pyogrio.raw import read
 from pyproj import CRS
 
 from treescout.edge.config import Config
 from treescout.edge.errors import InputError
 from treescout.edge.files import TIFF_SUFFIXES, find_files
 from treescout.edge.frame import Frame, Skipped
+from treescout.edge.gis_files import reading_layer
 from treescout.edge.sources.geotiff import transformer
 from treescout.edge.sources.orthomosaic import SEAM_PX, OrthomosaicSource
 from treescout.edge.tables import find_columns
@@ -72,17 +72,8 @@ def read_features(
     """A vector layer's polygons, made valid, on the given map; and these columns of it, as text."""
     if path.suffix.lower() not in LAYER_SUFFIXES:
         raise InputError(f"{path} is not one of {', '.join(LAYER_SUFFIXES)}; export the layer as one of those")
-    if not path.is_file():
-        raise InputError(f"{path} does not exist")
-    try:
-        names = [name for name, kind in pyogrio.list_layers(path) if kind]
-        if layer not in names and (layer or len(names) != 1):
-            raise InputError(f"{path} has the layers [{', '.join(names)}]; name the one to read")
-        meta, _, geometry, fields = pyogrio.raw.read(
-            path, layer=layer or names[0], columns=None if columns else [], force_2d=True
-        )
-    except (DataSourceError, DataLayerError) as error:
-        raise InputError(f"cannot read {path}: {error}") from error
+    with reading_layer(path, layer, "`layer` or `area_layer`") as layer:
+        meta, _, geometry, fields = read(path.resolve(), layer, columns=None if columns else [], force_2d=True)
     if not meta["crs"]:
         raise InputError(f"{path} has no coordinate reference system; assign one, in QGIS for example")
     places = find_columns(meta["fields"], {column: (column,) for column in columns})

@@ -9,11 +9,11 @@ from sklearn.svm import SVC
 
 from treescout.calibration.scores import Confusion
 from treescout.edge.progress import Progress
+from treescout.edge.threads import cores
 
 POWERS = np.arange(-5, 6)  # of two, for both settings
 FINE_STEPS = np.arange(-5, 6) / 10  # the paper's step, taken only around the best of those
 MAX_TUNING_TREES = 1000
-THREADS = 2
 
 Setting = tuple[int, float, float]  # the number of features, and the powers of C and gamma
 
@@ -40,7 +40,7 @@ def tune(ranked: np.ndarray, truth: np.ndarray, fold: np.ndarray, progress: Prog
 
     def search(task: str, settings: list[Setting]) -> tuple[Setting, list[Confusion]]:
         scores = []
-        with ThreadPoolExecutor(THREADS) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             for each in pool.map(score, settings):
                 scores.append(each)
                 progress(task, len(scores), len(settings))

@@ -97,7 +97,7 @@ def test_a_row_without_a_shape_is_passed_over_unless_it_may_be_garbled(mosaic):
 def test_only_the_given_area_counts(mosaic):
     write_layer(mosaic / "crowns.gpkg", CROWNS_M)
     write_layer(mosaic / "crowns.gpkg", [shapely.box(WEST_M, NORTH_M - 60, WEST_M + 20, NORTH_M)], layer="plot")
-    with pytest.raises(InputError, match=r"has the layers \[crowns, plot\]"):
+    with pytest.raises(InputError, match="has the layers crowns, plot; choose one"):
         read_mosaic(mosaic)
     window = read_mosaic(mosaic, layer="crowns", area="crowns.gpkg", area_layer="plot")
     assert window.answers_for(window.crowns_px).sum() == 3

@@ -1,7 +1,8 @@
-"""What is made once on a machine and kept: TensorRT plans, the crop kernel, OpenVINO's compiled graphs and timings."""
+"""What is made once on a machine and kept: engines, the crop kernel, timings and empty archives."""
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -44,6 +45,11 @@ class CacheEntry:
                 f"cannot write to the cache {self.path.parent}: {error.strerror}; "
                 "set TREESCOUT_CACHE to a writable folder with free space"
             ) from error
+
+    def offer(self, content: bytes) -> None:
+        """Write what can as well be made again, if there is a place for it."""
+        with suppress(EngineError):
+            self.write(content)
 
 
 def require_writable_cache() -> None:
