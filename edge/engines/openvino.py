@@ -1,10 +1,10 @@
 """OpenVINO: the tuned path on x86."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import cv2
@@ -16,6 +16,7 @@ from treescout.edge.engines.base import Engine
 from treescout.edge.engines.errors import EngineError
 from treescout.edge.engines.offline import import_openvino
 from treescout.edge.manifest import NETWORKS, Network, Precision
+from treescout.edge.threads import cores
 
 SETTINGS = {
     "PERFORMANCE_HINT": "LATENCY",
@@ -23,9 +24,9 @@ SETTINGS = {
     "ENABLE_CPU_PINNING": False,  # the cores are shared with the threads that decode
     "CPU_RUNTIME_CACHE_CAPACITY": 500,  # or it keeps some megabytes for every size of input that it has seen
 }
-# A change of shape costs as much as two crops, so TreeSpecViT is compiled for each of these.
-# Its layers are too small to share out well among cores, so two large batches run side by side.
-STREAMS_BY_BATCH = {8: 2, 1: 1}
+# A change of shape costs as much as two crops, and a lone crop as much as a batch, so TreeSpecViT has one shape.
+# Its layers are too small to share out well among cores, so batches run side by side.
+BATCH, MOST_STREAMS = 4, 4
 
 
 @cache
@@ -41,12 +42,12 @@ class OpenVinoEngine(Engine):
         super().__init__(bundle, precision)
         try:
             finder, treespecvit = (bundle.graph(each, precision).read_bytes() for each in NETWORKS)
-            shapes = [[size, self.card.input_px, self.card.input_px, 3] for size in STREAMS_BY_BATCH]
+            shape = [BATCH, self.card.input_px, self.card.input_px, 3]
             _core()
             with ThreadPoolExecutor() as pool:
-                compiled = pool.map(partial(_compile, treespecvit), shapes, STREAMS_BY_BATCH.values())
-                self._finder = _compile(finder).create_infer_request()
-                self._queues = dict(zip(STREAMS_BY_BATCH, map(_queue, compiled), strict=True))
+                compiling = pool.submit(_compile, finder)
+                self._queue = _queue(_compile(treespecvit, shape, min(cores(), MOST_STREAMS)))
+                self._finder = compiling.result().create_infer_request()
         except (ImportError, RuntimeError) as error:
             raise EngineError(f"OpenVINO cannot load the {precision} graphs: {error}") from error
 
@@ -62,14 +63,14 @@ class OpenVinoEngine(Engine):
             return [self._finder.infer(batch, share_inputs=True)[0] for batch in batches]
         outputs = [np.empty((len(batch), self.card.embedding_size), np.float32) for batch in batches]
         for batch, output in zip(batches, outputs, strict=True):
-            for part in _in_known_sizes(len(batch)):
-                self._queues[part.stop - part.start].start_async(batch[part], output[part])
-        for queue in self._queues.values():
-            queue.wait_all()
+            for start in range(0, len(batch), BATCH):
+                crops = batch.take(range(start, start + BATCH), axis=0, mode="clip")  # the last fills any room left
+                self._queue.start_async(crops, output[start : start + BATCH])
+        self._queue.wait_all()
         return outputs
 
     def close(self) -> None:
-        self._finder, self._queues = None, {}
+        self._finder = self._queue = None
 
 
 def _compile(graph: bytes, shape: list[int] | None = None, streams: int = 1) -> Any:
@@ -91,12 +92,5 @@ def _compile(graph: bytes, shape: list[int] | None = None, streams: int = 1) -> 
 def _queue(compiled: Any) -> Any:
     """Requests that run side by side, each of which copies its output to the array that it was started with."""
     queue = import_openvino().AsyncInferQueue(compiled)
-    queue.set_callback(lambda request, output: np.copyto(output, request.get_output_tensor().data))
+    queue.set_callback(lambda request, output: np.copyto(output, request.get_output_tensor().data[: len(output)]))
     return queue
-
-
-def _in_known_sizes(count: int) -> Iterator[slice]:
-    done = 0
-    for size in STREAMS_BY_BATCH:
-        while done + size <= count:
-            yield slice(done, done := done + size)

@@ -39,7 +39,7 @@ class Reference:
         np.savez_compressed(path, **vars(self))
 
     def cases(self) -> dict[Network, tuple[np.ndarray, np.ndarray]]:
-        """One crop comes twice, since an engine may have another graph for what is left over from a full batch."""
+        """One crop comes twice, so that the last batch is not a full one."""
         crops = [*range(len(self.crops)), 0]
         return {"finder": (self.images, self.maps), "treespecvit": (self.crops[crops], self.embeddings[crops])}
 
