@@ -4,7 +4,7 @@ import struct
 from contextlib import suppress
 from pathlib import Path
 
-MAX_TAG_BYTES = 64 << 20  # a GeoTIFF's list every block
+MAX_TAG_BYTES = 64 << 20  # those of a GeoTIFF list every block
 MAX_TAGS = 1 << 16
 BIG_TIFF = b"+"
 VALUE_BYTES = {3: 2, 8: 2} | dict.fromkeys((4, 9, 11, 13), 4) | dict.fromkeys((5, 10, 12, 16, 17, 18), 8)  # by type

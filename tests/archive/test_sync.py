@@ -18,7 +18,7 @@ from treescout.archive import facts
 from treescout.archive.stores import geopackage
 from treescout.archive.stores.base import Store
 from treescout.archive.stores.opening import open_archive
-from treescout.edge.geodesy import reproject
+from treescout.edge.geodesy import MapGrid, reproject
 from treescout.workflows import InputError, prune, sync, trace_tree
 
 WOOD = Wood.grown()
@@ -124,6 +124,21 @@ def test_a_flight_on_another_map_is_brought_onto_the_archives(tmp_path):
     assert statuses(archive) == {"seen again": 64}
     with pytest.raises(InputError, match="too far away"):
         sync(survey(tmp_path / "c", WOOD, crs=32636), archive)
+
+
+def test_a_new_geopackage_is_the_same_from_the_cache_and_each_map_has_its_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("TREESCOUT_CACHE", str(tmp_path / "cache"))
+
+    def created(name, code):
+        with open_archive(tmp_path / name, may_be_new=True) as store:
+            store.create(MapGrid(CRS(code)), (0, 0))
+            assert store.query("SELECT DISTINCT srs_id FROM gpkg_geometry_columns") == [(code,)]
+            return store.query("SELECT * FROM sqlite_master")
+
+    first = created("first.gpkg", 32632)
+    created("elsewhere.gpkg", 32633)
+    monkeypatch.delattr(geopackage, "write_layer")
+    assert created("again.gpkg", 32632) == first
 
 
 def test_twice_or_in_pieces_gives_the_same_archive(archive, mapped, tmp_path):

@@ -171,5 +171,5 @@ def test_compiled_graphs_are_kept_and_a_damaged_one_is_made_again(cpu_only, bund
             path.write_bytes(path.read_bytes()[:-9])
         with open_engine(bundle, "openvino", "fp32") as engine:
             embeddings.append(engine.embed(crops))
-        assert len(list(cpu_only.glob("*.blob"))) == 3
+        assert len(list(cpu_only.glob("*.blob"))) == 2
     assert all(np.array_equal(each, embeddings[0]) for each in embeddings)
