@@ -1,5 +1,6 @@
 """A flight after landing: every frame in its final place, and the heights in it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from treescout.archive.relief import Relief, measure_relief
 from treescout.archive.stereo import HeightMap, choose_partner
 from treescout.edge.buffer import Buffer
 from treescout.edge.camera import Perspective, footprint
+from treescout.edge.errors import IncompleteFileError
 from treescout.edge.frame import Sighting
 from treescout.edge.registration.fix import Fix
 from treescout.edge.threads import mapped_ahead
@@ -80,7 +82,10 @@ def _with_pair(sighting: Sighting, buffer: Buffer, poses: dict[str, AdjustedPose
 
 def _with_relief(paired: tuple[Sighting, Pair | None]) -> tuple[Sighting, Relief]:
     sighting, pair = paired
-    return sighting, measure_relief(sighting, HeightMap(*pair)) if pair else Relief.unknown(len(sighting.crowns))
+    if pair:
+        with suppress(IncompleteFileError):  # thumbnails are not sealed, and other frames show the same trees
+            return sighting, measure_relief(sighting, HeightMap(*pair))
+    return sighting, Relief.unknown(len(sighting.crowns))
 
 
 def _spoilt(untied: list[str], fixes: dict[str, Fix], poses: dict[str, AdjustedPose]) -> set[str]:

@@ -14,7 +14,6 @@ from treescout.edge.geodesy import reproject
 from treescout.edge.gis_files import reading_layer
 
 SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".kml", ".fgb")
-MAX_FILE_BYTES = 2 << 30
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,6 @@ class Surroundings:
 
     def read_any(self, path: Path, name: str | None, **options: str) -> Layer:
         """The features that meet the box, on the map and cut to the box. `options` are GDAL's."""
-        if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 30} GB; cut it to the site")
         with reading_layer(path, name, "`layer`") as name:
             if not (stated := pyogrio.read_info(path.resolve(), name, **options)["crs"]):
                 raise InputError(f"{path} does not say what its CRS is; assign one, in QGIS for example")

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from treescout.edge.camera import Perspective, image_corners
-from treescout.edge.images import resize
+from treescout.edge.images import decode_grey, resize
 
 STEREO_PIXELS = 110_000
 DISPARITIES = 80
@@ -90,7 +90,7 @@ class HeightMap:
         """The picture on the common canvas, and a mask of where there is any."""
         scale = self._focal_px / view.camera.focal_px
         grey = resize(
-            cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE),
+            decode_grey(jpeg),
             *(max(2, round(1.3 * scale * side)) for side in view.size_px),
         )
         canvas_px = (np.stack(np.meshgrid(*map(np.arange, cells)), axis=-1) + 0.5) * GRID_PX + self._corner_px

@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from treescout.calibration.examples import Examples
 from treescout.edge.errors import InputError
 from treescout.edge.files import IMAGE_SUFFIXES, find_files, list_files, read_bytes
-from treescout.edge.metadata import require_picture_within, too_many_pixels
+from treescout.edge.headers import require_picture_within, too_many_pixels
 from treescout.edge.tables import BLANKS, Row, read_table
 
 CROP_SUFFIXES = (*IMAGE_SUFFIXES, ".bmp", ".webp")

@@ -1,4 +1,4 @@
-"""The `treescout` command. Exit status: 0 done, 2 bad input or usage, 1 anything else."""
+"""The `treescout` command. Exit status: 0 done, 2 bad input or usage, 130 cut short by a signal, 1 anything else."""
 
 import atexit
 import ctypes
@@ -170,7 +170,7 @@ def bench(
 
 def _share_one_heap() -> None:
     """glibc gives each thread a heap of its own, and each of those would hold on to its last few images."""
-    if platform.libc_ver()[0] == "glibc":
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 

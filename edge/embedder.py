@@ -12,7 +12,7 @@ from treescout.edge.images import resize
 from treescout.edge.progress import Progress, silent
 from treescout.edge.threads import mapped_ahead
 
-CHUNK = 64
+CHUNK = 32
 MOST_READERS = 4
 
 T = TypeVar("T")

@@ -23,7 +23,7 @@ REDUCTIONS = (1, 8 / 6, 8 / 5, 2, 4, 8)  # those between 1 and 2 save memory, bu
 
 
 def decode_image(data: bytes, reduction: float = 1) -> np.ndarray:
-    """Decode pixels as the sensor recorded them, whatever the EXIF orientation says.
+    """A JPEG's pixels as the sensor recorded them, whatever its orientation tag says. OpenCV always turns a TIFF.
 
     A file that is not a plain JPEG is reduced only by a power of two, and so perhaps by less.
     """
@@ -31,11 +31,24 @@ def decode_image(data: bytes, reduction: float = 1) -> np.ndarray:
     with suppress(ValueError, KeyError):
         height, width = (math.ceil(side * round(8 / reduction) / 8) for side in simplejpeg.decode_jpeg_header(data)[:2])
         return simplejpeg.decode_jpeg(data, "BGR", min_height=height, min_width=width)
-    flags = _REDUCED[int(reduction)] | cv2.IMREAD_IGNORE_ORIENTATION
+    return _decode(data, _REDUCED[int(reduction)] | cv2.IMREAD_IGNORE_ORIENTATION)
+
+
+def decode_grey(data: bytes) -> np.ndarray:
+    return _decode(data, cv2.IMREAD_GRAYSCALE)
+
+
+def _decode(data: bytes, flags: int) -> np.ndarray:
     image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
     if image is None:
         raise IncompleteFileError("the image is damaged or truncated")
     return image
+
+
+def unturned(image: np.ndarray, orientation: int) -> np.ndarray:
+    """As it was before this EXIF orientation was applied."""
+    image = image[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+    return np.ascontiguousarray(image.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else image)
 
 
 def read_image(path: Path) -> np.ndarray:
@@ -55,7 +68,7 @@ def encode_mask(mask: np.ndarray) -> bytes:
 
 
 def decode_mask(data: bytes) -> np.ndarray:
-    return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE) > 0
+    return decode_grey(data) > 0
 
 
 def resize(image: np.ndarray, width: int, height: int) -> np.ndarray:

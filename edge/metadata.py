@@ -1,48 +1,34 @@
-"""What a picture's header says: its size, and a still's EXIF and XMP as one flat table of tags."""
+"""What a still's header says: its size, and its EXIF and XMP as one flat table of tags."""
 
 import io
 import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from threading import Lock
 from typing import Any, BinaryIO
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
-from PIL import BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin, WebPImagePlugin
+from PIL import ExifTags
 
-from treescout.edge.errors import IncompleteFileError, InputError, UnusableFrameError
-from treescout.edge.files import open_within
+from treescout.edge.errors import IncompleteFileError, UnusableFrameError
+from treescout.edge.headers import STILL_FORMATS, Header
 
-MAX_METADATA_BYTES = 8 << 20
-MAX_HEADER_READS = 100_000  # Pillow looks for a JPEG's next marker a byte at a time
 MAX_XMP_BYTES, MAX_XMP_NESTING = 1 << 20, 32
-GEO_KEYS = 34735
+WIDTH, HEIGHT, ORIENTATION, GEO_KEYS = 256, 257, 274, 34735  # TIFF tags
 
-_STILL_FORMATS: dict[bytes, Any] = {
-    b"\xff\xd8": JpegImagePlugin.JpegImageFile,
-    b"II": TiffImagePlugin.TiffImageFile,
-    b"MM": TiffImagePlugin.TiffImageFile,
-}
-_PICTURE_FORMATS: dict[bytes, Any] = _STILL_FORMATS | {
-    b"\x89P": PngImagePlugin.PngImageFile,
-    b"BM": BmpImagePlugin.BmpImageFile,
-    b"RI": WebPImagePlugin.WebPImageFile,
-}
-_PILLOW_SETTINGS = Lock()
 _XMP_PACKET = re.compile(rb"<(x:xmpmeta|rdf:RDF)\b.*</\1>", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Metadata:
-    size_px: tuple[int, int]
+    size_px: tuple[int, int]  # as the sensor recorded it
     bands: int
     geotiff: bool
     scan_offset: int | None  # where a JPEG's pixel data begins
     tags: dict[str, Any]  # `exif:name`, or `prefix:name` for XMP, in lower case
+    turned: int = 1  # the EXIF orientation that decoding applies, as it does to a TIFF
 
     def text(self, name: str) -> str:
         return str(self.tags.get(name.lower(), "")).strip("\0 \n")
@@ -62,61 +48,17 @@ class Metadata:
         return next((values[0] for name in names if (values := self.numbers(name))), None)
 
 
-class _Header(io.RawIOBase):
-    """A file of which only a header's worth can be read. Pillow itself reads as much as the tags claim."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.bytes_read = self._reads = 0
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return self._file.seek(offset, whence)
-
-    def read(self, size: int = -1) -> bytes:
-        self.bytes_read += size
-        self._reads += 1
-        if self.bytes_read > MAX_METADATA_BYTES:
-            raise UnusableFrameError(f"its metadata is larger than the limit of {MAX_METADATA_BYTES >> 20} MB")
-        if self._reads > MAX_HEADER_READS:
-            raise ValueError("the header has no end")
-        return self._file.read(size)
-
-
-def too_many_pixels(size_px: tuple[int, ...], limit: float) -> str:
-    """Why a picture of this size is refused; empty if it is not."""
-    return f"larger than the limit of {limit / 1e6:.0f} megapixels" if math.prod(size_px) > limit else ""
-
-
-def require_picture_within(path: Path, max_bytes: int, max_pixels: float) -> None:
-    """Refuse a picture before it is decoded. One whose header Pillow cannot read is left to the decoder."""
-    size_px = (0, 0)
-    with open_within(path, max_bytes) as file, suppress(Exception):
-        reader = _PICTURE_FORMATS[file.read(2)]
-        file.seek(0)
-        size_px = _open_header(reader, _Header(file)).size
-    if reason := too_many_pixels(size_px, max_pixels):
-        raise InputError(f"{path} is {reason}")
-
-
-def _open_header(reader: Any, header: _Header) -> Any:
-    """Pillow would refuse a 200 MP still as a decompression bomb, although no pixel is read here."""
-    with _PILLOW_SETTINGS:
-        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-        try:
-            return reader(header)
-        finally:
-            Image.MAX_IMAGE_PIXELS = limit
-
-
 def read_metadata(file: BinaryIO) -> Metadata:
-    reader = _STILL_FORMATS.get(file.read(2))
-    if reader is None:
+    header = Header(file)
+    if header.signature not in STILL_FORMATS:
         raise IncompleteFileError("not a JPEG or TIFF image")
-    file.seek(0)
     try:
-        image = _open_header(reader, header := _Header(file))
+        image = header.open()
         scan_offset = file.tell() if image.format == "JPEG" else None
         header.bytes_read = 0  # a TIFF's tags are read again
+        size_px, turned = image.size, 1
+        if image.format == "TIFF":
+            size_px, turned = (image.tag_v2[WIDTH], image.tag_v2[HEIGHT]), image.tag_v2.get(ORIENTATION, 1)
         exif = image.getexif()
         named = [
             (ExifTags.TAGS, dict(exif)),
@@ -128,9 +70,8 @@ def read_metadata(file: BinaryIO) -> Metadata:
     except Exception as error:  # Pillow's parsers raise almost anything on a damaged header
         raise IncompleteFileError("the image's header is damaged or truncated") from error
     tags = {f"exif:{names[key]}".lower(): value for names, ifd in named for key, value in ifd.items() if key in names}
-    return Metadata(
-        image.size, len(image.getbands()), GEO_KEYS in exif, scan_offset, tags | _xmp_tags(image.info.get("xmp"))
-    )
+    tags |= _xmp_tags(image.info.get("xmp"))
+    return Metadata(size_px, len(image.getbands()), GEO_KEYS in exif, scan_offset, tags, turned)
 
 
 def _xmp_tags(xmp: object) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import csv
 import math
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from treescout.edge.progress import Progress
+from treescout.edge.threads import cores
 from treescout.model.muon import Muon, suits_muon
 from treescout.model.recipes import Schedule
 
@@ -62,7 +62,7 @@ def fit(
     optimisers = _optimisers(loss, schedule)
     checkpoint = _Checkpoint(folder / "checkpoint.safetensors", nn.ModuleList([loss, average]), optimisers)
     steps = range(checkpoint.restore(), schedule.steps)
-    loaders = min(os.cpu_count() or 1, MAX_LOADERS) if device.type == "cuda" else 0
+    loaders = min(cores(), MAX_LOADERS) if device.type == "cuda" else 0
     batches = DataLoader(_Batches(sampler, schedule), batch_size=None, sampler=steps, num_workers=loaders)
 
     recent, rows, every = [], [], np.clip(schedule.steps // LOSS_ROWS, 1, CHECKPOINT_STEPS)

@@ -40,6 +40,7 @@ def inherited_licence(own: str, start: Card) -> str:
 def claim_labels(folder: Path, labels_id: str) -> None:
     """Other labels would be split in another way, and a resumed run would then be tested on what it had seen."""
     note = folder / "labels.id"
-    if note.exists() and note.read_text() != labels_id and any(folder.glob("**/checkpoint.safetensors")):
+    begun = any(any(folder.glob(work)) for work in ("**/checkpoint.safetensors", "*/annotations.json"))
+    if begun and note.exists() and note.read_text() != labels_id:
         raise InputError(f"the labels have changed since {folder} began; choose another --out")
     note.write_text(labels_id)

@@ -1,7 +1,6 @@
 """`bench`: the size and speed of the networks on this machine."""
 
 import math
-import os
 import platform
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -30,6 +29,7 @@ from treescout.edge.errors import InputError
 from treescout.edge.files import staged
 from treescout.edge.manifest import NETWORKS, Network, Precision
 from treescout.edge.progress import Progress, silent
+from treescout.edge.threads import cores
 from treescout.export.plans import build_plans
 from treescout.workflows.engines import plan_builder, self_check
 from treescout.workflows.extras import require_torch
@@ -83,7 +83,7 @@ def bench(
     session.admit(bundle, engine, precision)
     models = [session.time(bundle, network, _own_name(bundle, network)) for network in NETWORKS]
     result = Benchmark(
-        machine=f"{platform.platform()}, {os.cpu_count()} cores",
+        machine=f"{platform.platform()}, {cores()} cores",
         engines=[BACK_ENDS[name].describe() for name in dict(session.candidates)],
         models=[*models, *(session.time_comparisons(bundle) if compare else [])],
         faults=session.faults,

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -167,7 +168,7 @@ class GeoPackage(Store):
 def _write_empty_layers(path: Path, grid: MapGrid) -> None:
     """Kept in the cache for each map, since loading GDAL takes as long as all the rest of a short flight's sync."""
     layers = {name: table for name, table in TABLES.items() if table.layer} | {"layer_styles": Table(style.COLUMNS)}
-    entry = CacheEntry("layers.gpkg", layers, DATASET_OPTIONS, grid.crs.to_wkt())
+    entry = CacheEntry("layers.gpkg", layers, DATASET_OPTIONS, grid.crs.to_wkt(), version("pyogrio"))
     if kept := entry.read():
         path.write_bytes(kept)
         return

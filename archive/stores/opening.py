@@ -25,7 +25,7 @@ def archive_in(name: Path | str) -> Path | str:
 
 @contextmanager
 def open_archive(name: Path | str, *, may_be_new: bool = False) -> Iterator[Store]:
-    with closing(_connect(str(archive_in(name) if names_an_archive(name) else name))) as store:
+    with closing(_connect(str(name if may_be_new and not names_an_archive(name) else archive_in(name)))) as store:
         if not may_be_new or store.exists():
             store.require()
         yield store

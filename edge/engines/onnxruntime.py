@@ -1,5 +1,6 @@
 """ONNX Runtime: runs everywhere, and is the numerical reference."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from treescout.edge.engines.base import Engine
 from treescout.edge.engines.errors import EngineError
 from treescout.edge.engines.offline import import_onnxruntime
 from treescout.edge.manifest import NETWORKS, Network, Precision
+from treescout.edge.threads import cores
 
 
 def open_session(graph: bytes, *, literal: bool = False) -> Any:
@@ -17,6 +19,8 @@ def open_session(graph: bytes, *, literal: bool = False) -> Any:
     runtime = import_onnxruntime()
     options = runtime.SessionOptions()
     options.log_severity_level = 3
+    if cores() < (os.cpu_count() or 0):  # by itself it takes all the host's
+        options.intra_op_num_threads = cores()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.x64quantprecision", "1")  # INT8 sums overflow without VNNI
     options.add_session_config_entry("session.disable_quant_qdq", str(int(literal)))

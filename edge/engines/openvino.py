@@ -62,11 +62,13 @@ class OpenVinoEngine(Engine):
         if network == "finder":
             return [self._finder.infer(batch, share_inputs=True)[0] for batch in batches]
         outputs = [np.empty((len(batch), self.card.embedding_size), np.float32) for batch in batches]
-        for batch, output in zip(batches, outputs, strict=True):
-            for start in range(0, len(batch), BATCH):
-                crops = batch.take(range(start, start + BATCH), axis=0, mode="clip")  # the last fills any room left
-                self._queue.start_async(crops, output[start : start + BATCH])
-        self._queue.wait_all()
+        try:
+            for batch, output in zip(batches, outputs, strict=True):
+                for start in range(0, len(batch), BATCH):
+                    crops = batch.take(range(start, start + BATCH), axis=0, mode="clip")  # the last fills any room
+                    self._queue.start_async(crops, output[start : start + BATCH])
+        finally:  # on Ctrl-C too, since dropping a busy queue can deadlock
+            self._queue.wait_all()
         return outputs
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from treescout.edge.errors import InputError
-from treescout.edge.metadata import too_many_pixels
+from treescout.edge.headers import too_many_pixels
 
 MAX_VIDEO_PIXELS = 50e6  # 8K has 35 million
 STREAM_SCHEMES = ("rtsp", "rtsps", "rtmp", "udp", "tcp")

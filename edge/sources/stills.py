@@ -8,9 +8,10 @@ from treescout.edge.config import Config
 from treescout.edge.errors import IncompleteFileError, UnusableFrameError
 from treescout.edge.frame import Frame
 from treescout.edge.geodesy import MapGrid, middle_place
-from treescout.edge.images import REDUCTIONS, decode_image
+from treescout.edge.headers import too_many_pixels
+from treescout.edge.images import REDUCTIONS, decode_image, unturned
 from treescout.edge.lenses import read_camera, require_colour
-from treescout.edge.metadata import Metadata, read_metadata, too_many_pixels
+from treescout.edge.metadata import Metadata, read_metadata
 from treescout.edge.registration.features import Photograph
 from treescout.edge.sources.base import FileSource, fingerprint_files
 from treescout.edge.sources.fixes import make_fix
@@ -57,7 +58,7 @@ class StillsSource(FileSource):
         fix = make_fix(pose, read_camera(metadata, self.config.lens), self.grid_at(pose.lon, pose.lat), self.config)
         gsd_m = max(fix.view.height_m, LOW_FLIGHT_M) / fix.view.camera.focal_px
         reduction = max(each for each in REDUCTIONS if each == 1 or each * gsd_m <= self.detail_gsd_m)
-        image = decode_image(data, reduction)
+        image = unturned(decode_image(data, reduction), metadata.turned)
         return Frame(name, image, fix.view, photograph=Photograph.of(image, fix))
 
     def header(self, name: str) -> Metadata | None:

@@ -11,8 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeF
 from treescout.edge.errors import InputError
 from treescout.edge.files import read_text
 from treescout.edge.frame import too_coarse
+from treescout.edge.headers import require_picture_within
 from treescout.edge.images import read_image
-from treescout.edge.metadata import require_picture_within
 from treescout.edge.sources.stills import MAX_FILE_BYTES, MAX_FRAME_PIXELS
 from treescout.model.finder.labels import LabelledImage, ellipses, largest_parts
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import shapely
@@ -12,12 +13,13 @@ from treescout.edge.manifest import Credit
 from treescout.edge.progress import Progress
 from treescout.model.finder.coco import write_coco
 from treescout.model.finder.features import Features
-from treescout.model.finder.labels import LabelledImage
+from treescout.model.finder.labels import LabelledImage, labels_id
 from treescout.model.finder.outlining import Outliner
 from treescout.model.finder.samples import TrainingSet
 from treescout.model.finder.scoring import Score, score_image
 from treescout.model.finder.sets import Images, split_set
 from treescout.model.finder.teacher import Teacher
+from treescout.model.parts import claim_labels
 from treescout.model.recipes import CrownSet, LabelRecipe
 
 CARD = "labels.yaml"
@@ -34,6 +36,7 @@ def label_sets(
     """Leave in `out` a COCO folder for each set's training images, and for each flight's frames."""
     splits = {entry.path.name: split_set(entry, data, recipe.gsd_m) for entry in recipe.data}
     images = {name: training for name, (training, _) in splits.items()}
+    claim_labels(out, labels_id(chain(*images.values(), *flights.values())))
     made_from, accuracy = credits_of(recipe.data), {}
     if recipe.outliner:
         outliner = Outliner(recipe.outliner.name)

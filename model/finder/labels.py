@@ -1,5 +1,7 @@
 """Images with labelled crowns, as outlines or as boxes."""
 
+import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -29,6 +31,13 @@ class LabelledImage:
         if self.area_px is None:
             return np.ones(len(crowns_px), bool)
         return shapely.intersects(self.area_px, shapely.centroid(shapely.envelope(crowns_px)))
+
+
+def labels_id(images: Iterable[LabelledImage]) -> str:
+    digest = hashlib.sha256()
+    for each in images:
+        digest.update(each.image.tobytes() + b"".join(shapely.to_wkb([each.area_px or each.frame_px, *each.crowns_px])))
+    return digest.hexdigest()[:16]
 
 
 def ellipses(boxes_px: np.ndarray) -> np.ndarray:

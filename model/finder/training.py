@@ -1,24 +1,23 @@
 """Training the finder from a recipe."""
 
-import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import shapely
 import torch
 
+from treescout.calibration.crop_files import read_crop
 from treescout.edge.documents import write_document
 from treescout.edge.errors import InputError
 from treescout.edge.finder import CrownFinder
-from treescout.edge.images import read_image
 from treescout.edge.manifest import FinderCard
 from treescout.edge.matching import Tally
 from treescout.edge.progress import Progress
 from treescout.edge.tables import read_table
 from treescout.model.finder import sprites
 from treescout.model.finder.labelling import credits_of
-from treescout.model.finder.labels import LabelledImage
+from treescout.model.finder.labels import LabelledImage, labels_id
 from treescout.model.finder.loss import FinderLoss
 from treescout.model.finder.network import FinderNetwork
 from treescout.model.finder.pasting import Planter
@@ -48,7 +47,7 @@ def train_finder(recipe: FinderRecipe, data: Path, out: Path, progress: Progress
     network = FinderNetwork(recipe.pretrained and not recipe.start)
     inherited = _start_from(recipe.start, network) if recipe.start else None
     samples, validation = finder_samples(recipe, data)
-    claim_labels(out, _labels_id(samples.sets[: len(recipe.data)]))
+    claim_labels(out, labels_id(image for own in samples.sets[: len(recipe.data)] for image in own.images))
     if inherited or recipe.pretrained:
         network.freeze_stem()
     fit(FinderLoss(network), samples, recipe.schedule, out, progress)
@@ -66,13 +65,6 @@ def train_finder(recipe: FinderRecipe, data: Path, out: Path, progress: Progress
     )
     write_document(out / CARD, card)
     return card
-
-
-def _labels_id(sets: Sequence[TrainingSet]) -> str:
-    digest = hashlib.sha256()
-    for each in (image for own in sets for image in own.images):
-        digest.update(each.image.tobytes() + b"".join(shapely.to_wkb([each.area_px or each.frame_px, *each.crowns_px])))
-    return digest.hexdigest()[:16]
 
 
 def _start_from(start: Path, network: FinderNetwork) -> FinderCard:
@@ -116,7 +108,7 @@ def _planter(
         path, alive = data / table.path, []
         for row in read_table(path, {column: (column,) for column in FOLIAGE_COLUMNS}):
             name, site, state = map(row.text, FOLIAGE_COLUMNS)
-            if site not in table.skip_sites and min((crop := read_image(path.parent / name)).shape[:2]) >= MIN_CROP_PX:
+            if site not in table.skip_sites and min((crop := read_crop(path.parent / name)).shape[:2]) >= MIN_CROP_PX:
                 if state.lower() != "dead":
                     alive.append(sprites.crop_crown(crop, rng))
                 elif dead := sprites.dead_crown(crop):

@@ -215,6 +215,13 @@ def test_a_damaged_buffer_keeps_no_other_out(tmp_path):
     assert statuses(tmp_path / "a.gpkg") == {"new": 64}
 
 
+def test_a_damaged_thumbnail_costs_no_tree(mapped, tmp_path):
+    with closing(sqlite3.connect(shutil.copy(mapped / "buffer.sqlite", tmp_path))) as db, db:
+        db.execute("UPDATE thumbnails SET jpeg = x'ffd8' WHERE frame_id = 3")
+    sync(tmp_path / "buffer.sqlite", tmp_path / "a.gpkg")
+    assert len(trees(tmp_path / "a.gpkg")) == pytest.approx(len(trees(mapped / "trees.gpkg")), abs=1)
+
+
 def test_only_whole_confirmed_and_idle_flights_are_pruned(archive, tmp_path):
     names = ("synced", "half", "unsynced", "busy")
     buffers = {name: survey(tmp_path / "drone" / name, WOOD, ended=False) for name in names}

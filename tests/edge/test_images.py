@@ -1,8 +1,11 @@
 import cv2
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
+from treescout.edge.config import Config
 from treescout.edge.images import REDUCTIONS, decode_image, encode_jpeg
+from treescout.edge.sources.stills import StillsSource
 
 
 @pytest.mark.parametrize("reduction", [1, 2, 4, 8])
@@ -34,3 +37,17 @@ def test_a_jpeg_with_a_rare_sampling_of_colour_is_decoded():
     changed = jpeg.tobytes().replace(b"\x03\x01\x41\x00", b"\x03\x01\x14\x00")
     assert changed != jpeg.tobytes()
     assert np.array_equal(decode_image(changed), grey)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", [".jpg", ".tif"])
+def test_a_still_is_read_as_the_sensor_recorded_it(flight, tmp_path, suffix, orientation):
+    with Image.open(min((flight / "images").iterdir())) as still:
+        exif, recorded = still.getexif(), np.asarray(still)[..., ::-1]
+        exif[ExifTags.Base.Orientation] = orientation
+        if suffix == ".tif":
+            exif[ExifTags.Base.XMLPacket] = still.info["xmp"]
+        still.save(path := tmp_path / f"a{suffix}", exif=exif, xmp=still.info["xmp"])
+    frame = StillsSource(tmp_path, [path], Config(), detail_gsd_m=0).load(path.name)
+    assert tuple(frame.placement.size_px) == recorded.shape[1::-1]
+    assert cv2.absdiff(frame.image, recorded).mean() < 5

@@ -14,7 +14,8 @@ from treescout.edge.bundle import Bundle
 from treescout.edge.config import Config
 from treescout.edge.documents import read_yaml, settings
 from treescout.edge.errors import InputError
-from treescout.edge.metadata import read_metadata, require_picture_within
+from treescout.edge.headers import require_picture_within
+from treescout.edge.metadata import read_metadata
 from treescout.edge.sources.discovery import open_flight
 from treescout.edge.sources.tiff_tags import has_too_many_tags
 from treescout.model.finder.coco import read_coco
@@ -84,6 +85,10 @@ def test_tags_are_sized_in_every_layout_of_tiff(tmp_path, monkeypatch, order, bi
     for limit in (19_000, 21_000):
         monkeypatch.setattr("treescout.edge.sources.tiff_tags.MAX_TAG_BYTES", limit)
         assert has_too_many_tags(path) == (limit < 20_000)
+
+
+def test_a_file_that_is_no_tiff_has_no_tags(tmp_path):
+    assert not has_too_many_tags(write(tmp_path / "a.tif", b"Text\0\0\0\x08" + b"\xff" * 1000, 100 * MB))
 
 
 def test_the_pixels_do_not_count_as_metadata(tmp_path):

@@ -1,3 +1,5 @@
+import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -66,6 +68,12 @@ def test_a_teachers_labels_are_trained_on_and_credited(lessons, flight, tmp_path
     assert Credit(**teacher) in train(tmp_path / "finder.yaml", tmp_path / "finder", data=lessons).trained_on
     with pytest.raises(InputError, match="another recipe"):
         label(tmp_path / "label.yaml", tmp_path / "finder", data=lessons)
+
+    changed = shutil.copytree(lessons / "crowns", tmp_path / "crowns") / "annotations.json"
+    coco = json.loads(changed.read_text())
+    changed.write_text(json.dumps(coco | {"annotations": coco["annotations"][::2]}))
+    with pytest.raises(InputError, match="the labels have changed"):
+        label(tmp_path / "label.yaml", tmp_path / "labels")
 
 
 def test_from_a_recipe_to_a_map(lessons, flight, bundle, tmp_path):
