@@ -18,6 +18,7 @@ REGROWN = 0.8  # a crown in the place of one that is gone, and smaller than this
 LAST_RESORT = 1000
 CORE = 0.7  # of a crown's width: its rim may lie under a neighbour
 BARE_SHARE = 0.15
+MANY_OVERLOOKED, MAX_OVERLOOKED_SHARE = 3, 0.05
 MANY_GONE, MAX_GONE_SHARE = 10, 0.5
 UNSTEADY_SHARE, UNSTEADY_GONE_SHARE = 0.2, 0.1
 
@@ -78,6 +79,12 @@ def outvoted(outlines_m: np.ndarray, footprints_m: np.ndarray) -> np.ndarray:
     """Which of these crowns, each found in one frame, enough earlier frames did not find: as within a flight."""
     crown, _ = shapely.STRtree(footprints_m).query(outlines_m, "within")
     return np.bincount(crown, minlength=len(outlines_m)) + 1 >= SEVERAL_VIEWS
+
+
+def mask_overlooks_trees(places: np.ndarray) -> bool:
+    """Whether a flight's mask shows bare ground under trees that it has itself found again, as among leafless ones."""
+    overlooked = int((places == BARE).sum())
+    return overlooked >= MANY_OVERLOOKED and overlooked > MAX_OVERLOOKED_SHARE * places.astype(bool).sum()
 
 
 def too_many_gone(gone: int, absent: int, flown: int) -> bool:

@@ -8,7 +8,14 @@ import shapely
 
 from treescout.archive.alignment import REACH_M, Spots, align
 from treescout.archive.canopy import Canopy
-from treescout.archive.identity import STANDING, look_at_places, match_trees, outvoted, too_many_gone
+from treescout.archive.identity import (
+    STANDING,
+    look_at_places,
+    mask_overlooks_trees,
+    match_trees,
+    outvoted,
+    too_many_gone,
+)
 from treescout.archive.known import Known
 from treescout.archive.layers import OF_A_FLIGHT, Layers
 from treescout.archive.ledger import Ledger
@@ -57,8 +64,11 @@ def join_flight(store: Store, flight: Row, found: FlightMap, names: Sequence[str
     flown, live = places.astype(bool), (known.times_bare == 0) & ~known.deleted
     absent = flown & ~np.isin(known.tree_id, tree_ids)
     bare = absent & known.measured & (places == BARE)
-    believed = alignment.found and not too_many_gone(
-        *((each & live & known.measured).sum() for each in (bare, absent, flown))
+    sure = live & known.measured
+    believed = (
+        alignment.found
+        and not mask_overlooks_trees(places[sure & ~absent])
+        and not too_many_gone(*((each & sure).sum() for each in (bare, absent, flown)))
     )
     gone = bare & believed
 

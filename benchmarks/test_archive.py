@@ -89,6 +89,7 @@ def test_odd_and_even_frames(benchmark, data, tmp_path, name):
     statuses, growing = Counter(row["status"] for row in merged), sum(bool(row["growth_m"]) for row in merged)
     print(f"{name}: whole {whole}, halves {halves}, merged {len(merged)} {dict(statuses)}, {growing} seem to grow")
     assert len(merged) == pytest.approx(whole, rel=0.2)
+    assert not statuses["gone"]
 
 
 @pytest.mark.usefixtures("timed")

@@ -169,7 +169,7 @@ def _show_synced(path: Path, synced: "Synced") -> None:
         if joined.doubted:
             lines.append(
                 f"{joined.doubted} places look bare, but their trees are not taken to be gone: the flight does not "
-                "line up with the archive, or shows too few of its trees."
+                "line up with the archive, or shows its trees too poorly."
             )
     else:
         lines.append("The archive has its trees already.")

@@ -47,8 +47,18 @@ class Wood:
         return self.xy_m[which] + (WEST_M, NORTH_M)
 
 
-def survey(folder, wood, shift_m=(0, 0), missed=(), windows=None, ended=True, crs=32632, origin_m=(WEST_M, NORTH_M)):
-    """Write the buffer of a flight over a wood. Trees that are `missed` are canopy, but no crowns."""
+def survey(
+    folder,
+    wood,
+    shift_m=(0, 0),
+    missed=(),
+    windows=None,
+    ended=True,
+    crs=32632,
+    origin_m=(WEST_M, NORTH_M),
+    leafless=(),
+):
+    """Write the buffer of a flight over a wood. Trees that are `missed` are canopy, but no crowns; `leafless`, the reverse."""
     bundle, found, rng = Bundle.open(), wood.without(list(missed)), np.random.default_rng(0)
     facts = {"crs": CRS(crs).to_wkt(), "model": "made up", "backbone": "none", "ended": "yes" if ended else "no"}
     side_px, card = round(WINDOW_M / GSD_M), bundle.manifest.treespecvit
@@ -57,7 +67,7 @@ def survey(folder, wood, shift_m=(0, 0), missed=(), windows=None, ended=True, cr
         for number, corner_m in enumerate(corners_m[:windows]):
             canopy = np.zeros([round(WINDOW_M / CELL_M)] * 2, np.uint8)
             cells = (wood.xy_m - corner_m) * (1, -1) / CELL_M
-            for index in np.flatnonzero(np.abs(cells - len(canopy) / 2).max(axis=1) < len(canopy)):
+            for index in set(np.flatnonzero(np.abs(cells - len(canopy) / 2).max(axis=1) < len(canopy))) - set(leafless):
                 cv2.circle(canopy, cells[index].astype(int).tolist(), round(wood.radius_m[index] / CELL_M), 1, -1)
             centres_px = (found.xy_m - corner_m) * (1, -1) / GSD_M
             own = ((centres_px >= 0) & (centres_px < side_px)).all(axis=1)

@@ -9,12 +9,13 @@ from threading import Event, Thread
 import numpy as np
 
 from treescout.edge.documents import Record
-from treescout.edge.engines.base import Engine
+from treescout.edge.engines.base import TYPICAL_TILE_PX, Engine
 from treescout.edge.engines.jetson import power_w
 from treescout.edge.engines.reference import Reference
 from treescout.edge.manifest import Precision
 
 MIN_RUNS = 5
+ROUNDS = 12  # of a comparison, whose winner is remembered
 WARM_UP_SHARE = 0.2
 POWER_PERIOD_S = 0.1
 
@@ -62,12 +63,12 @@ def measure(infer: Callable[[np.ndarray], object], images: np.ndarray, seconds: 
 
 def frame_seconds(engines: Sequence[Engine], reference: Reference) -> dict[Precision, float]:
     """What the networks cost for a frame. Engines take turns, so that a clock that is speeding up favours none."""
-    images = np.tile(reference.images, (1, 2, 2, 1))
+    images = np.resize(reference.images, (1, *TYPICAL_TILE_PX, 3))
 
     def once(engine: Engine) -> float:
         return timeit.timeit(lambda: (engine.crown_maps(images), engine.embed(reference.crops)), number=1)
 
-    rounds = [[once(engine) for engine in engines] for _ in range(MIN_RUNS)]
+    rounds = [[once(engine) for engine in engines] for _ in range(ROUNDS)]
     return {engine.precision: float(best) for engine, best in zip(engines, np.min(rounds, axis=0), strict=True)}
 
 

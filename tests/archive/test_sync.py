@@ -95,6 +95,13 @@ def test_a_flight_that_misses_many_standing_trees_fells_only_a_few(tmp_path):
         assert statuses(archive)["gone"] == gone
 
 
+@pytest.mark.parametrize(("leafless", "gone"), [(2, 3), (8, 0)])
+def test_a_flight_whose_mask_overlooks_the_trees_that_it_finds_fells_none(tmp_path, leafless, gone):
+    sync(survey(tmp_path / "summer", WOOD), tmp_path / "a.gpkg")
+    sync(survey(tmp_path / "autumn", WOOD.without(range(3)), leafless=range(leafless)), tmp_path / "a.gpkg")
+    assert statuses(tmp_path / "a.gpkg")["gone"] == gone
+
+
 def test_neighbouring_flights_are_not_pushed_together(tmp_path):
     wood = Wood.grown(300)
     sync(survey(tmp_path / "a", wood), tmp_path / "a.gpkg")
