@@ -58,7 +58,7 @@ def survey(
     origin_m=(WEST_M, NORTH_M),
     leafless=(),
 ):
-    """Write the buffer of a flight over a wood. Trees that are `missed` are canopy, but no crowns; `leafless`, the reverse."""
+    """Write the buffer of a flight over a wood. `missed` trees are canopy but no crowns, and `leafless` the reverse."""
     bundle, found, rng = Bundle.open(), wood.without(list(missed)), np.random.default_rng(0)
     facts = {"crs": CRS(crs).to_wkt(), "model": "made up", "backbone": "none", "ended": "yes" if ended else "no"}
     side_px, card = round(WINDOW_M / GSD_M), bundle.manifest.treespecvit
