@@ -89,10 +89,7 @@ class HeightMap:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The picture on the common canvas, and a mask of where there is any."""
         scale = self._focal_px / view.camera.focal_px
-        grey = resize(
-            decode_grey(jpeg),
-            *(max(2, round(1.3 * scale * side)) for side in view.size_px),
-        )
+        grey = resize(decode_grey(jpeg), *(max(2, round(1.3 * scale * side)) for side in view.size_px))
         canvas_px = (np.stack(np.meshgrid(*map(np.arange, cells)), axis=-1) + 0.5) * GRID_PX + self._corner_px
         rays = (canvas_px - (shift_px, 0)) / self._focal_px @ self._axes[:2] + self._axes[2]
         source_px = view.to_pixels(view.position_m + rays) * grey.shape[::-1] / view.size_px - 0.5

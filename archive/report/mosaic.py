@@ -98,9 +98,7 @@ class _Canvas:
             image[window] = cv2.blendLinear(piece, image[window], weight, painted[window] + 1e-2)
             painted[window] += weight
 
-        rings = [
-            self._to_knots(shapely.get_coordinates(each)) for each in shapely.get_rings(shapely.get_parts(survey_m))
-        ]
+        rings = map(self._to_knots, map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(survey_m))))
         around = image_corners(*(self._knots + 2)) - 1
         cv2.fillPoly(image, [np.int32(KNOT_PX * each) for each in (around, *rings)], GROUND_BGR)  # all but the survey
         (west, north), (east, south) = self._corner_m, self._corner_m + self._knots * self._step_m
