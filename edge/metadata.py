@@ -16,7 +16,7 @@ from treescout.edge.errors import IncompleteFileError, UnusableFrameError
 from treescout.edge.headers import STILL_FORMATS, Header
 
 MAX_XMP_BYTES, MAX_XMP_NESTING = 1 << 20, 32
-WIDTH, HEIGHT, ORIENTATION, GEO_KEYS = 256, 257, 274, 34735  # TIFF tags
+GEO_KEYS = 34735
 
 _XMP_PACKET = re.compile(rb"<(x:xmpmeta|rdf:RDF)\b.*</\1>", re.DOTALL)
 
@@ -58,7 +58,8 @@ def read_metadata(file: BinaryIO) -> Metadata:
         header.bytes_read = 0  # a TIFF's tags are read again
         size_px, turned = image.size, 1
         if image.format == "TIFF":
-            size_px, turned = (image.tag_v2[WIDTH], image.tag_v2[HEIGHT]), image.tag_v2.get(ORIENTATION, 1)
+            size_px = image.tag_v2[ExifTags.Base.ImageWidth], image.tag_v2[ExifTags.Base.ImageLength]
+            turned = image.tag_v2.get(ExifTags.Base.Orientation, 1)
         exif = image.getexif()
         named = [
             (ExifTags.TAGS, dict(exif)),
