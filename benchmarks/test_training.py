@@ -1,4 +1,4 @@
-"""Each command that makes a flight or a bundle, on a site and on one ten times as large."""
+"""Each command that makes a flight, labels, a bundle or a study, on a site and on one ten times as large."""
 
 import sys
 
@@ -20,7 +20,12 @@ def costs_in(folder, hectares):
     write_species_folders(crops, range(3 * hectares))
     labels = {"path": "ortho.tif", "crowns": "crowns.gpkg", **CREDIT}
     tuning = {"licence": "CC0-1.0", "start": "default", "schedule": SCHEDULE}
+    brief = {"schedule": SCHEDULE | {"steps": 10}}
+    study = {"network": "treespecvit", "licence": "CC0-1.0", "pretrained": False, "labels": labels, **brief}
+    teacher = {"name": "facebook/dinov2-small", "licence": "Apache-2.0", "credit": "Meta AI", **brief}
     documents = {
+        "study": study | {"rivals": [{"name": "resnet18", "pretrained": False}]},
+        "labels": {"data": [labels | {"background_weight": 0.5}], "teacher": teacher},
         "survey": {"size_m": list(SIZES_M[hectares])},
         "finder": {"network": "finder", "data": [labels | {"validation": 0.25}], **tuning},
         "treespecvit": {"network": "treespecvit", "labels": labels, **tuning},
@@ -35,6 +40,10 @@ def costs_in(folder, hectares):
         "calibrate": ("calibrate", ortho, "--model", folder / "export"),
         "evaluate": ("evaluate", ortho, "--crowns", folder / "crowns.gpkg"),
         "evaluate species": ("evaluate", crops, "--species", "--model", folder / "export"),
+        "label": ("label", folder / "labels.yaml"),
+        "ablate": ("ablate", folder / "study.yaml", "--seeds", 1),
+        "compare": ("compare", folder / "study.yaml"),
+        "sensitivity": ("sensitivity", crops),
     }
     return {name: cost(*arguments, "--out", folder / name) for name, arguments in commands.items()}
 
@@ -42,5 +51,5 @@ def costs_in(folder, hectares):
 def test_nothing_grows_faster_than_the_site(tmp_path_factory):
     small, large = (costs_in(tmp_path_factory.mktemp("site"), hectares) for hectares in SIZES_M)
     rows = [[name, small[name].wall_s, small[name].peak_mb, large[name].wall_s, large[name].peak_mb] for name in small]
-    table("Making flights and bundles", ["Command", "1 ha: s", "MB", "10 ha: s", "MB"], rows)
+    table("Training and studies", ["Command", "1 ha: s", "MB", "10 ha: s", "MB"], rows)
     assert not [name for name in small if large[name].cpu_s > 12 * small[name].cpu_s]
